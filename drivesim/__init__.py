@@ -1,0 +1,1 @@
+"""Reconstruct a driving log as Gaussians, then drive in it with camera, LiDAR and weather."""

@@ -1,0 +1,42 @@
+"""Numba compilation with the project's settings and a cache that cannot go stale."""
+
+import hashlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+from drivesim.files import cache_dir
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Everything but "no NaN" and "no infinity": kernels must be able to see and skip those.
+FAST_MATH = ("contract", "reassoc", "nsz", "arcp", "afn")
+_OPTIONS = {"fastmath": set(FAST_MATH), "error_model": "numpy", "no_cfunc_wrapper": True}
+_PACKAGE = Path(__file__).parents[1]
+
+
+@cache
+def _cache_folder(part: str) -> Path:
+    # Numba watches only a kernel's own file, though it inlines code from others.
+    folders = {"compute", part} | ({"weather"} if part == "raster" else set())
+    sources = sorted(path for folder in folders for path in (_PACKAGE / folder).rglob("*.py"))
+    kernels = [text for text in map(Path.read_bytes, sources) if b"drivesim.compute" in text or b"numba" in text]
+    return cache_dir() / "kernels" / f"{part}-{hashlib.sha256(b''.join(kernels)).hexdigest()[:16]}"
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first call and keep the result on disk. Kernels release the GIL, so threads run them in parallel."""
+    part = function.__module__.removeprefix("drivesim.").partition(".")[0]
+    users_choice, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_cache_folder(part))
+    try:
+        return cast(Function, numba.njit(nogil=True, cache=True, **_OPTIONS)(function))
+    finally:
+        numba.config.CACHE_DIR = users_choice
+
+
+def inline(function: Function) -> Function:
+    """A helper that only kernels call. It may take arrays but not allocate them, which spares reference counting."""
+    return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function))

@@ -1,0 +1,1 @@
+"""The generated street and its ray caster."""

@@ -1,0 +1,57 @@
+"""Output that appears whole or not at all, and the user's cache folder."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from drivesim.errors import InputError
+
+
+def cache_dir() -> Path:
+    """Where compiled kernels and the demo scene are kept. Deleting it is always safe."""
+    return Path(os.environ.get("DRIVESIM_CACHE") or user_cache_path("drivesim"))
+
+
+def _beside(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+
+
+@contextmanager
+def atomic_file(path: Path) -> Iterator[Path]:
+    """Yield an empty file that replaces `path` only if the block succeeds."""
+    if path.is_dir():
+        raise InputError(f"{path}: is a folder, but a file is to be written there")
+    partial = _beside(path)
+    try:
+        partial.touch()
+        yield partial
+        with partial.open("r+b") as written:
+            os.fsync(written.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_folder(path: Path) -> Iterator[Path]:
+    """Yield an empty folder whose content appears at `path` only if the block succeeds. Nothing is overwritten."""
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise InputError(f"{path}: already exists and is not an empty folder; remove it or choose another output")
+    path = path.resolve()
+    partial = _beside(path)
+    partial.mkdir()
+    try:
+        yield partial
+        if path.exists():  # it may be someone's working directory, so it is filled and not replaced
+            for entry in list(partial.iterdir()):
+                entry.rename(path / entry.name)
+        else:
+            partial.rename(path)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)

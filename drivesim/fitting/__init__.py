@@ -1,0 +1,1 @@
+"""Reconstruction: from a log to a scene."""

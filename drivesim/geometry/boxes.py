@@ -1,0 +1,29 @@
+"""Boxes that move: centred on their body frame, with x along their length and z up."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from drivesim.geometry.poses import invert, transform
+from drivesim.geometry.trajectory import Trajectory
+
+# Sensors fire up to half a frame before or after the stamp at which a box was annotated.
+_PRESENCE_MARGIN_S = 0.06
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    """One object's box over time."""
+
+    name: str  # unique in its log or scene
+    label: str  # car, van, truck, bus, tram, pedestrian, cyclist or other
+    size_m: tuple[float, float, float]  # length, width, height
+    path: Trajectory  # of the box's centre
+
+    def present(self, time_s: float) -> bool:
+        times_s = self.path.times_s
+        return bool(times_s[0] - _PRESENCE_MARGIN_S <= time_s <= times_s[-1] + _PRESENCE_MARGIN_S)
+
+
+def inside_box(world_from_box: np.ndarray, size_m: np.ndarray | tuple[float, ...], points_m: np.ndarray) -> np.ndarray:
+    return (np.abs(transform(invert(world_from_box), points_m)) <= np.divide(size_m, 2)).all(-1)

@@ -1,0 +1,29 @@
+"""The ground as a height field."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+@dataclass(frozen=True, eq=False)
+class HeightField:
+    """Heights on a regular grid, bilinear between its nodes and level beyond its edges."""
+
+    origin_m: tuple[float, float]  # world x and y of node [0, 0]
+    spacing_m: float
+    heights_m: np.ndarray  # [along x, along y], at least 2 x 2
+
+    def height_m(self, xy_m: ArrayLike) -> np.ndarray:
+        last = np.subtract(self.heights_m.shape, 1)
+        position = np.clip(np.subtract(xy_m, self.origin_m) / self.spacing_m, 0, last)
+        node = np.minimum(position.astype(np.intp), last - 1)
+        i, j, x, y = node[..., 0], node[..., 1], position[..., 0] - node[..., 0], position[..., 1] - node[..., 1]
+        z = self.heights_m
+        return (z[i, j] * (1 - y) + z[i, j + 1] * y) * (1 - x) + (z[i + 1, j] * (1 - y) + z[i + 1, j + 1] * y) * x
+
+    def normal(self, xy_m: np.ndarray) -> np.ndarray:
+        steps_m = np.eye(2) * self.spacing_m / 2
+        falls_m = [self.height_m(xy_m - step_m) - self.height_m(xy_m + step_m) for step_m in steps_m]
+        normal = np.stack([*falls_m, np.full_like(falls_m[0], self.spacing_m)], -1)
+        return normal / np.linalg.norm(normal, axis=-1, keepdims=True)

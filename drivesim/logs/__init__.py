@@ -1,0 +1,1 @@
+"""The Log record, and one reader per format."""

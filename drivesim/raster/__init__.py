@@ -1,0 +1,1 @@
+"""Splatting: the CPU kernels and the plain torch reference that they are held to."""

@@ -1,0 +1,1 @@
+"""The pure function from a scene and a state to sensor data."""

@@ -1,0 +1,1 @@
+"""The Gaussian scene graph and its file."""

@@ -1,0 +1,1 @@
+"""Camera and LiDAR models, and the rig that carries them."""

@@ -1,0 +1,44 @@
+"""A car and the sensors on it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from drivesim.errors import InputError
+from drivesim.sensors.camera import Camera
+from drivesim.sensors.lidar import Lidar
+
+
+@dataclass(frozen=True)
+class Vehicle:
+    """The ego frame is x forward, y left, z up, on the ground under the middle of the rear axle."""
+
+    wheelbase_m: float = 2.7
+    length_m: float = 4.7
+    width_m: float = 1.8
+    height_m: float = 1.5
+    rear_overhang_m: float = 1.05  # from the rear axle back to the bumper
+
+
+@dataclass(frozen=True, eq=False)
+class Rig:
+    cameras: tuple[Camera, ...] = ()
+    lidars: tuple[Lidar, ...] = ()
+    vehicle: Vehicle = field(default_factory=Vehicle)
+
+    @property
+    def sensors(self) -> dict[str, Camera | Lidar]:
+        return {camera.name: camera for camera in self.cameras} | {lidar.name: lidar for lidar in self.lidars}
+
+    def select(self, names: Iterable[str]) -> "Rig":
+        """The same car with only these sensors."""
+        wanted = set(names)
+        if unknown := sorted(wanted - set(self.sensors)):
+            raise InputError(f"no sensor named {', '.join(unknown)}; the rig has {', '.join(self.sensors)}")
+        return replace(
+            self,
+            cameras=tuple(camera for camera in self.cameras if camera.name in wanted),
+            lidars=tuple(lidar for lidar in self.lidars if lidar.name in wanted),
+        )
+
+    def resized(self, width_px: int, height_px: int) -> "Rig":
+        return replace(self, cameras=tuple(camera.resized(width_px, height_px) for camera in self.cameras))

@@ -1,0 +1,1 @@
+"""The closed loop: vehicle, traffic and the Gymnasium environment."""

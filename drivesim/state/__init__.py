@@ -1,0 +1,1 @@
+"""Plain records: the weather, the world's state and what the sensors saw."""

@@ -1,0 +1,42 @@
+"""What sensors record."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from drivesim.sensors.lidar import Lidar
+from drivesim.state.world import WorldState
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """A sweep's returns. Each point is in the sensor's frame at its own time: nothing is motion compensated."""
+
+    points_m: np.ndarray  # [N, 3] float32
+    intensity: np.ndarray  # [N] float32, 0 to 1
+    beam: np.ndarray  # [N] rows of the Lidar's beam table
+    offsets_s: np.ndarray  # [N] float32, from the sweep's stamp
+
+
+@dataclass(frozen=True, eq=False)
+class RangeImage:
+    """A sweep on its LiDAR's grid of [beams, columns]. Both values are 0 where nothing returned."""
+
+    range_m: np.ndarray  # float32, from the beam's own origin
+    intensity: np.ndarray  # float32, 0 to 1
+
+    def scan(self, lidar: Lidar) -> Scan:
+        """The returns as points, beam by beam in firing order."""
+        beam, column = np.nonzero(self.range_m)
+        origins_m, directions = lidar.rays
+        points_m = origins_m[beam, column] + directions[beam, column] * self.range_m[beam, column, None]
+        return Scan(points_m, self.intensity[beam, column], beam, lidar.column_offsets_s[column].astype(np.float32))
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """Everything that a rig recorded in one state of the world, by sensor name."""
+
+    state: WorldState
+    images: dict[str, np.ndarray]  # uint8 [height, width, 3], sRGB
+    sweeps: dict[str, RangeImage]

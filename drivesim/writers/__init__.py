@@ -1,0 +1,1 @@
+"""Rendered drives in other tools' formats."""
