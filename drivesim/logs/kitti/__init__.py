@@ -1,0 +1,1 @@
+"""KITTI's raw and tracking layouts."""

@@ -1,0 +1,75 @@
+"""KITTI's calibration files, and the car that they leave out."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from drivesim.errors import InputError
+from drivesim.geometry.poses import invert, pose
+from drivesim.logs.reading import blame, numbers, read_lines
+from drivesim.sensors.camera import Camera
+from drivesim.sensors.rig import Vehicle
+
+# From KITTI's set-up drawing: the IMU is 0.05 m behind the rear axle, 0.32 m left of the middle and 0.93 m up.
+EGO_FROM_IMU = pose(translation_m=(-0.05, 0.32, 0.93))
+PASSAT = Vehicle(wheelbase_m=2.71, length_m=4.77, width_m=1.82, height_m=1.52, rear_overhang_m=1.09)
+# KITTI puts pixel centres at whole numbers, and we put them at halves.
+OURS_FROM_KITTI_PX = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])
+
+
+class Keys:
+    """A file of `key: numbers` lines. The colon is optional."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        rows = [line.replace(":", " ", 1).split() for line in read_lines(path) if line.strip(":")]
+        if not rows:
+            raise InputError(f"{path}: the file is empty")
+        self.words = {row[0]: row[1:] for row in rows if row}
+
+    def matrix(self, rows: int, columns: int, *spellings: str) -> np.ndarray:
+        for key in spellings:
+            if key in self.words:
+                with blame(self.path, key):
+                    return numbers(self.words[key], rows * columns).reshape(rows, columns)
+        raise InputError(f"{self.path}: lacks the key {' or '.join(spellings)}")
+
+    def rigid(self, *spellings: str, columns: int = 3) -> np.ndarray:
+        """A rotation, or with four columns a rotation and a translation, as an exactly rigid pose."""
+        matrix = self.matrix(3, columns, *spellings)
+        left, scales, right = np.linalg.svd(matrix[:, :3])
+        if np.abs(scales - 1).max() > 0.01 or np.linalg.det(matrix[:, :3]) < 0:
+            raise InputError(f"{self.path}: {spellings[0]} is not a rotation")
+        return pose(left @ right, matrix[:, 3:].sum(1))
+
+    def projection(self, key: str) -> np.ndarray:
+        matrix = self.matrix(3, 4, key)
+        if np.linalg.det(matrix[:, :3]) <= 0:
+            raise InputError(f"{self.path}: {key} is not a camera's projection")
+        return matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """`rect` is KITTI's rectified camera 0, the frame that projections and tracking labels start from."""
+
+    velo_from_imu: np.ndarray
+    rect_from_velo: np.ndarray
+    projections: dict[int, np.ndarray]  # 3 x 4, by camera number
+
+    @property
+    def ego_from_velo(self) -> np.ndarray:
+        return EGO_FROM_IMU @ invert(self.velo_from_imu)
+
+    def camera(self, number: int, name: str, width_px: int, height_px: int) -> Camera:
+        """Split P into K [R | t]. KITTI's own cameras all have R = I; those of other rigs need not."""
+        projection = OURS_FROM_KITTI_PX @ self.projections[number]
+        projection = projection / np.linalg.norm(projection[2, :3])
+        square = projection[:, :3] @ projection[:, :3].T  # K K^T, with K upper triangular
+        intrinsics = np.linalg.cholesky(square[::-1, ::-1])[::-1, ::-1]
+        motion = np.linalg.solve(intrinsics, projection)
+        camera_from_velo = pose(motion[:, :3], motion[:, 3]) @ self.rect_from_velo
+        (fx_px, _, cx_px), (_, fy_px, cy_px), _ = intrinsics.tolist()
+        ego_from_camera = self.ego_from_velo @ invert(camera_from_velo)
+        return Camera(name, ego_from_camera, width_px, height_px, fx_px, fy_px, cx_px, cy_px)

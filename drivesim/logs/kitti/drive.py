@@ -1,0 +1,142 @@
+"""What both of KITTI's layouts hold, and how it becomes a Log."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from drivesim.errors import InputError
+from drivesim.geometry.boxes import Track
+from drivesim.geometry.trajectory import Trajectory
+from drivesim.logs.kitti.calibration import PASSAT, Calibration
+from drivesim.logs.kitti.labels import Tracklet, box_offset_s
+from drivesim.logs.kitti.velodyne import check_scan, fit_lidar, read_scan
+from drivesim.logs.log import Capture, Log
+from drivesim.logs.reading import numbered_files, png_size_px, read_png
+from drivesim.sensors.camera import Camera
+from drivesim.sensors.lidar import Lidar
+from drivesim.sensors.rig import Rig
+
+if TYPE_CHECKING:
+    from drivesim.logs.kitti.extras import Extras
+
+PERIOD_S = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Stream:
+    """One sensor's files and times, by frame number. There is a time for every frame of the drive."""
+
+    files: dict[int, Path]
+    times_s: dict[int, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Drive:
+    name: str
+    format: str
+    calibration: Calibration
+    frames: dict[int, float]
+    ego: Trajectory
+    cameras: dict[int, Stream]
+    velodyne: Stream | None
+    tracklets: list[Tracklet] | None
+    period_s: float = PERIOD_S
+    extras: "Extras | None" = None
+    warnings: tuple[str, ...] = ()
+
+
+def camera_name(number: int) -> str:
+    return f"image_{number:02d}"
+
+
+def image_files(folder_of: Callable[[str], Path], numbers: Iterable[int] | None = None) -> dict[int, dict[int, Path]]:
+    """By camera and frame. Unless `numbers` says otherwise: the colour pair, or failing that the grey pair."""
+    for group in [(2, 3), (0, 1)] if numbers is None else [tuple(numbers)]:
+        found = {number: numbered_files(folder_of(camera_name(number)), ".png") for number in group}
+        if any(found.values()):
+            return {number: files for number, files in found.items() if files}
+    return {}
+
+
+def spans(frames: Iterable[int]) -> str:
+    """Such as "3, 177-180"."""
+    runs = [
+        [frame for _, frame in run] for _, run in groupby(enumerate(sorted(frames)), lambda pair: pair[1] - pair[0])
+    ]
+    texts = [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
+    return ", ".join(texts[:5]) + (", ..." if len(texts) > 5 else "")
+
+
+def _camera(drive: Drive, number: int) -> Camera:
+    first, *others = drive.cameras[number].files.values()
+    size_px = png_size_px(first)
+    for path in others:
+        if (other_px := png_size_px(path)) != size_px:
+            sizes = ["{} x {}".format(*size) for size in (other_px, size_px)]
+            raise InputError(f"{path}: is {sizes[0]} pixels, but {first.name} is {sizes[1]}")
+    name = drive.extras.cameras[number] if drive.extras else camera_name(number)
+    return drive.calibration.camera(number, name, *size_px)
+
+
+def _lidar(drive: Drive, velodyne: Stream, warnings: list[str]) -> Lidar:
+    simulated = drive.extras and drive.extras.lidar
+    for path in velodyne.files.values():
+        check_scan(path, may_be_empty=bool(simulated))  # thick fog can swallow a whole sweep
+    if simulated:
+        return simulated.lidar(drive.calibration.ego_from_velo)
+    return fit_lidar(velodyne.files, drive.calibration.ego_from_velo, drive.period_s, warnings)
+
+
+def _tracks(drive: Drive, tracklets: list[Tracklet], lidar: Lidar | None) -> tuple[Track, ...]:
+    whole: dict[str, Tracklet] = {}  # a simulated actor that leaves and returns is several tracklets of one name
+    for tracklet in tracklets:
+        whole.setdefault(tracklet.name, replace(tracklet, velo_from_box={})).velo_from_box.update(
+            tracklet.velo_from_box
+        )
+    tracks = []
+    for tracklet in whole.values():
+        if not (frames := sorted(tracklet.velo_from_box.keys() & drive.frames.keys())):
+            continue
+        velo_from_box = np.array([tracklet.velo_from_box[frame] for frame in frames])
+        times_s = np.array([drive.frames[frame] for frame in frames]) + box_offset_s(lidar, velo_from_box)
+        world_from_box = drive.ego.at(times_s) @ drive.calibration.ego_from_velo @ velo_from_box
+        # A box that crosses the seam behind the car is seen twice at almost the same instant.
+        latest_s = np.r_[-np.inf, np.maximum.accumulate(times_s)[:-1]]
+        new = times_s - latest_s > 0.2 * np.diff([drive.frames[frame] for frame in frames], prepend=0)
+        path = Trajectory(times_s[new], world_from_box[new])
+        tracks.append(Track(tracklet.name, tracklet.label, tracklet.size_m, path))
+    return tuple(tracks)
+
+
+def to_log(drive: Drive) -> Log:
+    warnings = list(drive.warnings)
+    cameras = {number: _camera(drive, number) for number in drive.cameras}
+    streams = {cameras[number].name: stream for number, stream in drive.cameras.items()}
+    images = {
+        name: tuple(Capture(n, stream.times_s[n], partial(read_png, path)) for n, path in stream.files.items())
+        for name, stream in streams.items()
+    }
+    lidar, scans = None, {}
+    if velodyne := drive.velodyne:
+        lidar = _lidar(drive, velodyne, warnings)
+        streams[lidar.name] = velodyne
+        scans[lidar.name] = tuple(
+            Capture(n, velodyne.times_s[n], partial(read_scan, path, lidar)) for n, path in velodyne.files.items()
+        )
+    elif not drive.extras:
+        warnings.append("the log has no LiDAR scans")
+    if not cameras and not drive.extras:
+        warnings.append("the log has no images")
+    for name, stream in streams.items():
+        if missing := drive.frames.keys() - stream.files.keys():
+            warnings.append(f"{name} lacks frames {spans(missing)}; its other files are paired by frame number")
+    if drive.tracklets is None:
+        warnings.append("the log has no boxes, so moving objects are unlabelled")
+    rig = Rig(tuple(cameras.values()), (lidar,) if lidar else (), drive.extras.vehicle if drive.extras else PASSAT)
+    tracks = None if drive.tracklets is None else _tracks(drive, drive.tracklets, lidar)
+    return Log(drive.name, drive.format, rig, drive.frames, drive.ego, images, scans, tracks, tuple(warnings))

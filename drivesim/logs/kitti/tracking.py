@@ -1,0 +1,65 @@
+"""KITTI tracking: `training` and `testing`, each with one folder or file per sensor and sequence."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from drivesim.errors import InputError
+from drivesim.geometry.poses import invert
+from drivesim.logs.kitti import oxts
+from drivesim.logs.kitti.calibration import Calibration, Keys
+from drivesim.logs.kitti.drive import PERIOD_S, Drive, Stream, camera_name, image_files, to_log
+from drivesim.logs.kitti.labels import read_tracking_labels
+from drivesim.logs.log import Log, Source
+from drivesim.logs.reading import numbered_files, read_lines
+
+
+def _sequences(split: Path) -> list[str]:
+    folders = (folder for part in ("velodyne", *map(camera_name, range(4))) for folder in (split / part).glob("*"))
+    return sorted({folder.name for folder in folders if folder.name.isdecimal() and folder.is_dir()})
+
+
+def find(path: Path) -> list[Source]:
+    """The sequences that have sensor data. Where both splits do, names are such as `training/0003`."""
+    splits = {split: found for split in (path, path / "training", path / "testing") if (found := _sequences(split))}
+    return [
+        Source(f"{split.name}/{number}" if len(splits) > 1 else number, number, partial(read, split, number))
+        for split, numbers in splits.items()
+        for number in numbers
+    ]
+
+
+def read(split: Path, sequence: str) -> Log:
+    images = image_files(lambda name: split / name / sequence)
+    scans = numbered_files(split / "velodyne" / sequence, ".bin")
+    if not (numbers := sorted(set(scans).union(*images.values()))):
+        raise InputError(f"{split}: sequence {sequence} has neither images nor scans")
+    frames = {frame: (frame - numbers[0]) * PERIOD_S for frame in numbers}
+
+    keys = Keys(split / f"calib/{sequence}.txt")
+    calibration = Calibration(
+        velo_from_imu=keys.rigid("Tr_imu_velo", "Tr_imu_to_velo", columns=4),
+        rect_from_velo=keys.rigid("R_rect", "R0_rect") @ keys.rigid("Tr_velo_cam", "Tr_velo_to_cam", columns=4),
+        projections={number: keys.projection(f"P{number}") for number in images},
+    )
+
+    path = split / f"oxts/{sequence}.txt"
+    lines = [(index, line) for index, line in enumerate(read_lines(path), 1) if line]
+    if len(lines) <= numbers[-1]:
+        raise InputError(f"{path}: has {len(lines)} records, but the files run to frame {numbers[-1]}; is it cut off?")
+    records = np.array([oxts.parse_record(lines[n][1], path, f"line {lines[n][0]}") for n in frames])
+
+    labels = split / f"label_02/{sequence}.txt"
+    return to_log(
+        Drive(
+            name=f"kitti_tracking_{sequence}",
+            format="kitti-tracking",
+            calibration=calibration,
+            frames=frames,
+            ego=oxts.ego_trajectory(records, np.array(list(frames.values()))),
+            cameras={number: Stream(files, frames) for number, files in images.items()},
+            velodyne=Stream(scans, frames) if scans else None,
+            tracklets=read_tracking_labels(labels, invert(calibration.rect_from_velo)) if labels.exists() else None,
+        )
+    )

@@ -1,0 +1,31 @@
+"""Recognise a log's format and open it."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from drivesim.errors import InputError
+from drivesim.logs.kitti import raw, tracking
+from drivesim.logs.log import Log, Source
+from drivesim.logs.reading import blame
+
+# A format is one function that lists the logs at a path, and finds none in other formats' folders.
+FORMATS: dict[str, Callable[[Path], list[Source]]] = {"KITTI raw": raw.find, "KITTI tracking": tracking.find}
+
+
+def open_log(path: str | Path, sequence: str | None = None) -> Log:
+    """Open the log at `path`, as its data set ships it. Where there are several, `sequence` picks one by name."""
+    path = Path(path).expanduser()
+    with blame(path):
+        if not path.exists():
+            raise InputError(f"{path}: no such file or folder")
+        sources = [source for find in FORMATS.values() for source in find(path.resolve())]
+    if not sources:
+        hint = "; unpack it first" if path.suffix == ".zip" else ""
+        raise InputError(f"{path}: is not a driving log in a known format ({', '.join(FORMATS)}){hint}")
+    chosen = sources if sequence is None else [source for source in sources if source.answers_to(sequence)]
+    if len(chosen) == 1:
+        return chosen[0].read()
+    names = ", ".join(source.name for source in chosen or sources)
+    if not chosen:
+        raise InputError(f"{path}: has no sequence {sequence}; it holds {names}")
+    raise InputError(f"{path}: holds {len(chosen)} logs; pick one with --sequence: {names}")
