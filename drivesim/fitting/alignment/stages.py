@@ -1,0 +1,149 @@
+"""The order of work: scans alone, scans with images, held-out frames, then actors."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from drivesim.compute.threads import parallel_map
+from drivesim.fitting.alignment.actors import carried, refine_track
+from drivesim.fitting.alignment.features import STATIC
+from drivesim.fitting.alignment.measurements import by_shot, sweep_pairs, track_features
+from drivesim.fitting.alignment.motion import PER_KNOT, PER_SENSOR, Motion, subdivide
+from drivesim.fitting.alignment.solver import Prior, solve
+from drivesim.fitting.alignment.surfels import scene_surfels
+from drivesim.fitting.alignment.window import Window, windows
+from drivesim.geometry.boxes import Track
+from drivesim.geometry.poses import invert
+from drivesim.geometry.trajectory import Trajectory
+from drivesim.logs.log import Log
+from drivesim.sensors.rig import Rig
+
+_KNOT_SPACING_S = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Alignment:
+    ego: Trajectory
+    rig: Rig
+    time_offsets_s: Mapping[str, float]  # by sensor: add to its capture times
+    tracks: tuple[Track, ...] | None
+    parked: frozenset[str]  # the names of the tracks that have one pose over the whole log
+    points_m: np.ndarray  # [N, 3] static features of training frames, in the world
+    point_frames: np.ndarray  # [N] the frame in which each was found
+    residuals: Mapping[str, tuple[float, float]]  # medians before and after: scan_m and image_px, where measured
+
+
+def align(log: Log, held_out: frozenset[int] = frozenset()) -> Alignment:
+    """The measurements of `held_out` frames move the ego at their own time, and nothing else."""
+    with threadpool_limits(1):  # the matrices are small, and our own threads already fill the cores
+        return _align(log, held_out)
+
+
+def _align(log: Log, held_out: frozenset[int]) -> Alignment:
+    logged, prior = _start(log)
+    sweeps = by_shot(log, log.scans)
+    scans = {shot: capture.load() for shot, capture in sweeps.items() if shot.frame not in held_out}
+    training = list(scans)
+    surfels = parallel_map(lambda shot: scene_surfels(sweeps[shot].load(), shot, logged, log.tracks or ()), sweeps)
+    clouds = dict(zip(sweeps, surfels, strict=True))
+
+    # Neighbours first: between sweeps far apart, the logged poses may have drifted beyond a surfel's reach.
+    near = windows(clouds, sweep_pairs(training, training, (1, 2)))
+    motion = solve(logged, prior, near, (16, 6, 2)) if near else logged
+    tracks = [carried(track, log.ego, motion.ego) for track in log.tracks or ()]
+    features = track_features(log, held_out, scans, motion, tracks)
+    static = [group.select(STATIC, held_out) for group in features]
+    joint = windows(clouds, sweep_pairs(training, training, (1, 2, 5, 12)), static)
+    before = _residuals(
+        windows(clouds, sweep_pairs(training, training, (1, 2, 5, 12)), [g.select(STATIC) for g in static]), logged
+    )
+    if joint:
+        motion = solve(motion, prior, joint, (4, 2, 1, 1) if near else (16, 8, 4, 2, 1, 1), _calibrating(log, logged))
+    after = _residuals(joint, motion)
+    points_m, point_frames = _points(joint)
+
+    pairs = sweep_pairs([shot for shot in sweeps if shot.frame in held_out], training, (-3, -2, -1, 1, 2, 3))
+    seeing = [group.select(STATIC) for group in features if any(shot.frame in held_out for shot in group.targets)]
+    if (own := windows(clouds, pairs, seeing)) and len(free := _own_knots(log, held_out, motion.ego.times_s)):
+        motion = solve(motion, prior, own, (4, 1.5, 1), free)
+
+    def refined(k: int) -> Track:
+        track = carried((log.tracks or ())[k], log.ego, motion.ego)
+        return refine_track(track, scans, [group.select(k, held_out) for group in features], motion)
+
+    tracks = parallel_map(refined, range(len(tracks)))
+    still = [track for track in tracks if len(track.path.times_s) > 1 and not np.ptp(track.path.positions_m, 0).any()]
+    return Alignment(
+        motion.ego,
+        *_calibrated(log, motion),
+        None if log.tracks is None else tuple(tracks),
+        frozenset(track.name for track in still),
+        points_m,
+        point_frames,
+        {name: (before[name], after[name]) for name in after if name in before},
+    )
+
+
+def _start(log: Log) -> tuple[Motion, Prior]:
+    frames_s = np.array(list(log.frames.values()))
+    times_s = subdivide(np.r_[frames_s[0] - _KNOT_SPACING_S, frames_s, frames_s[-1] + _KNOT_SPACING_S], _KNOT_SPACING_S)
+    ego, names = Trajectory(times_s, log.ego.at(times_s)), list(log.rig.sensors)
+    recorded = [name for captures in (log.scans, log.images) for name in names if captures.get(name)]
+    mounts = np.array([sensor.ego_from_sensor for sensor in log.rig.sensors.values()]).reshape(-1, 4, 4)
+    motion = Motion(ego, mounts, np.zeros((len(names), PER_SENSOR)), names.index(recorded[0]) if recorded else -1)
+    return motion, Prior(
+        ego,
+        pose=(0.01, 0.01, 0.02, 1.0, 1.0, 1.0),
+        velocity=(0.02, 0.02, 0.02, 0.2, 0.2, 0.2),
+        acceleration=(0.5, 0.5, 0.5, 2.0, 2.0, 2.0),
+    )
+
+
+def _calibrating(log: Log, motion: Motion) -> np.ndarray:
+    """All unknowns but the focal length that a LiDAR does not have."""
+    sensors = np.ones(motion.calibration.shape, bool)
+    sensors[len(log.rig.cameras) :, -1] = False
+    return np.flatnonzero(np.append(np.ones(len(motion.ego.times_s) * PER_KNOT, bool), sensors))
+
+
+def _own_knots(log: Log, held_out: frozenset[int], knots_s: np.ndarray) -> np.ndarray:
+    """The unknowns of knots nearest to a held-out frame. One half-way to a training frame belongs to that."""
+    frames_s = np.array(list(log.frames.values()))
+    held, middles_s = np.isin(list(log.frames), list(held_out)), (frames_s[1:] + frames_s[:-1]) / 2
+    own = held[np.searchsorted(middles_s, knots_s - 1e-6)] & held[np.searchsorted(middles_s, knots_s + 1e-6)]
+    return np.flatnonzero(own.repeat(PER_KNOT))
+
+
+def _residuals(parts: list[Window], motion: Motion) -> dict[str, float]:
+    parallel_map(partial(Window.linearise, motion=motion, slack=1), parts)
+    found = {
+        "scan_m": np.concatenate([[], *(part.gaps_m for part in parts)]),
+        "image_px": np.concatenate([[], *(part.bundle.errors_px for part in parts if part.bundle)]),
+    }
+    return {name: float(np.median(np.abs(values))) for name, values in found.items() if len(values)}
+
+
+def _points(parts: list[Window]) -> tuple[np.ndarray, np.ndarray]:
+    found = [part.bundle.sound_points() for part in parts if part.bundle]
+    points_m, frames = zip((np.zeros((0, 3)), np.zeros(0, int)), *found, strict=True)
+    return np.concatenate(points_m), np.concatenate(frames)
+
+
+def _calibrated(log: Log, motion: Motion) -> tuple[Rig, dict[str, float]]:
+    """A camera with no images follows the one that looks most nearly its way, so that a stereo pair stays one."""
+    rig, mounts, offsets_s, zooms = log.rig, motion.mounts, motion.offsets_s.copy(), motion.zooms
+    seen = [k for k, camera in enumerate(rig.cameras) if log.images.get(camera.name)]
+    for k, camera in enumerate(rig.cameras):
+        if seen and k not in seen:
+            twin = seen[np.argmax(motion.logged_mounts[seen, :3, 2] @ camera.ego_from_sensor[:3, 2])]
+            mounts[k] = mounts[twin] @ invert(motion.logged_mounts[twin]) @ camera.ego_from_sensor
+            offsets_s[k], zooms[k] = offsets_s[twin], zooms[twin]
+    cameras = tuple(
+        replace(camera, ego_from_sensor=mount, fx_px=camera.fx_px * zoom, fy_px=camera.fy_px * zoom)
+        for camera, mount, zoom in zip(rig.cameras, mounts, zooms.tolist(), strict=False)
+    )
+    lidars = tuple(replace(lidar, ego_from_sensor=mounts[len(cameras) + k]) for k, lidar in enumerate(rig.lidars))
+    return replace(rig, cameras=cameras, lidars=lidars), dict(zip(rig.sensors, offsets_s.tolist(), strict=True))
