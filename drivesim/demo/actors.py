@@ -16,11 +16,11 @@ SPEED_M_S = 8.0
 _WALK_M_S, _STRIDE_S = 1.35, 1.05
 _FLEET = (
     (cars.HATCHBACK, (0.04, 0.14, 0.42)),
-    (cars.SALOON, (0.62, 0.63, 0.63)),
+    (cars.SALOON, (0.4, 0.42, 0.44)),
     (cars.ESTATE, (0.03, 0.11, 0.08)),
     (cars.HATCHBACK, (0.62, 0.4, 0.03)),
     (cars.SALOON, (0.03, 0.035, 0.05)),
-    (cars.VAN, (0.68, 0.68, 0.65)),
+    (cars.VAN, (0.56, 0.56, 0.54)),
     (cars.ESTATE, (0.25, 0.28, 0.32)),
 )
 
@@ -55,7 +55,7 @@ def _car(name: str, mesh: np.ndarray, label: str, path: Trajectory, parked: bool
 
 
 def _walker(name: str, path: Trajectory, coat_colour: cars.Colour) -> Actor:
-    size_m = (1.05, 0.66, 1.8)
+    size_m = (1.16, 0.62, 1.82)
     coat, skin, hair, trousers, shoes = (
         Material("pedestrian", tint)
         for tint in (coat_colour, (0.55, 0.33, 0.23), (0.05, 0.03, 0.02), (0.04, 0.07, 0.15), 0.03)
@@ -74,19 +74,22 @@ def _walker(name: str, path: Trajectory, coat_colour: cars.Colour) -> Actor:
     def chained(upper: Callable, lower: Callable) -> Callable:
         return lambda times_s: upper(times_s) @ lower(times_s)
 
-    trunk = limb([-0.08, -0.06, 0.2, 0.48, 0.57, 0.6], [0, 0.19, 0.17, 0.21, 0.16, 0], coat)
+    trunk = limb([-0.07, -0.069, -0.05, 0.2, 0.5, 0.56, 0.61], [0, 0.19, 0.195, 0.17, 0.205, 0.19, 0], coat)
     trunk["corners_m"] *= (0.64, 1, 1)
     head = [ball((0.02, 0, 0.74), (0.095, 0.08, 0.115), skin), ball((-0.005, 0, 0.775), (0.1, 0.088, 0.1), hair)]
     parts = [Part(join([trunk, limb([0.57, 0.68], [0.05, 0.05], skin), *head]), joint((0, 0, 0), 0, 0))]
     thigh = limb([0.05, -0.15, -0.45], [0.09, 0.088, 0.062], trousers)
     shin = join([limb([0.03, -0.4], [0.064, 0.048], trousers), ball((0.05, 0, -0.425), (0.13, 0.05, 0.045), shoes)])
     arm = join(
-        [limb([0.05, 0, -0.28, -0.52], [0, 0.058, 0.048, 0.038], coat), ball((0, 0, -0.57), (0.04, 0.03, 0.065), skin)]
+        [
+            limb([0.04, 0.025, -0.03, -0.28, -0.52], [0, 0.042, 0.058, 0.048, 0.038], coat),
+            ball((0, 0, -0.57), (0.04, 0.03, 0.065), skin),
+        ]
     )
     for side, lag in ((1, 0.0), (-1, 0.5)):
         hip = joint((0, 0.09 * side, 0.01), 0.33, lag, -0.13)
         parts += [Part(thigh, hip), Part(shin, chained(hip, joint((0, 0, -0.44), 0.3, lag + 0.25, 0.3)))]
-        parts.append(Part(arm, joint((0, 0.245 * side, 0.51), 0.4, lag + 0.5)))
+        parts.append(Part(arm, joint((0, 0.225 * side, 0.51), 0.4, lag + 0.5)))
     return Actor(Track(name, "pedestrian", size_m, path.attached(pose(None, (0, 0, size_m[2] / 2)))), tuple(parts))
 
 
@@ -108,7 +111,7 @@ def populate(atlas: Atlas, seed: int, times_s: np.ndarray) -> list[Actor]:
             path = Trajectory(times_s[[0, -1]], np.stack([spot, spot]))
             actors.append(_car(f"parked_{parked}", *fleet[(parked + seed + 5) % len(fleet)], path, parked=True))
             parked += 1
-        along_m += rng.uniform(5.8, 7.2) + 4 * (rng.random() < 0.3)
+        along_m += rng.uniform(5.8, 7.0) + 3 * (rng.random() < 0.2)
 
     for k, block_m in enumerate(np.arange(0, drive_m, layout.BLOCK_M)):
         elapsed_s = times_s - block_m / SPEED_M_S

@@ -35,7 +35,7 @@ class Canvas:
         return np.subtract(points_m, self._origin_m) * self._px_per_m * (1, -1) + (0, len(self.pixels))
 
     def _blend(self, where: tuple[slice, slice], cover: np.ndarray, colour: ArrayLike, glass: float) -> None:
-        self.pixels[where] += cover[..., None] * (np.append(np.ones(3) * colour, glass) - self.pixels[where])
+        self.pixels[where] += cover[..., None] * (np.append(np.full(3, colour), glass) - self.pixels[where])
 
     def rectangle(
         self,

@@ -12,7 +12,7 @@ from drivesim.geometry.poses import pose, rotation_from_euler
 
 DEPTH_M = 10.0
 _BAY_M, _STOREY_M, _SHOP_M = 3.0, 3.0, 3.8
-_TRIM, _GLASS = (0.68, 0.66, 0.6), (0.015, 0.022, 0.03)
+_TRIM, _GLASS = (0.62, 0.6, 0.55), (0.015, 0.022, 0.03)
 # A wall's colour, whether it is brick, and the colour of its shutters.
 _WALLS = (
     ((0.36, 0.12, 0.07), True, None),
@@ -23,6 +23,7 @@ _WALLS = (
     ((0.3, 0.42, 0.5), False, None),
     ((0.6, 0.33, 0.26), False, (0.5, 0.48, 0.42)),
 )
+_DOORS = ((0.16, 0.07, 0.03), (0.03, 0.09, 0.06), (0.03, 0.06, 0.13), (0.2, 0.035, 0.03))
 _SHOPS = (
     ("BAKERY", (0.3, 0.03, 0.03)),
     ("BOOKS", (0.02, 0.13, 0.07)),
@@ -76,7 +77,7 @@ def _entrance(style: int) -> Canvas:
     canvas.rectangle(0, 0, 6, 0.6, 0.24)
     _window(canvas, 0.9, 1.2, np.random.default_rng(style))
     canvas.rectangle(3.7, 0, 1.6, 3.05, _TRIM)
-    canvas.rectangle(3.88, 0.1, 1.24, 2.25, _SHOPS[style][1])
+    canvas.rectangle(3.88, 0.1, 1.24, 2.25, _DOORS[style % len(_DOORS)])
     canvas.rectangle(3.88, 2.43, 1.24, 0.45, _GLASS, 1)
     for x in (4.0, 4.56):
         for y in (0.3, 1.35):
@@ -166,5 +167,5 @@ def terrace(atlas: Atlas, rng: np.random.Generator, corners_m: np.ndarray) -> li
         x_m, y_m, rise_m = end_m - start_m
         origin_m = np.add(start_m, (0, 0, rise_m / 2 + KERB_HEIGHT_M))
         world_from_house = pose(rotation_from_euler(0, 0, np.arctan2(y_m, x_m)), origin_m)
-        houses.append(moved(world_from_house, _house(atlas, rng, np.hypot(x_m, y_m), style)))
+        houses.append(moved(world_from_house, _house(atlas, rng, np.hypot(x_m, y_m), int(style))))
     return houses

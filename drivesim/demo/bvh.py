@@ -36,7 +36,7 @@ def _split(
     boxes: np.ndarray, order: np.ndarray, nodes: np.ndarray, links: np.ndarray, roots: int, bins: np.ndarray
 ) -> int:
     """Split nodes breadth first. A row of `bins` holds a box, a count, and the cost of the bins up to it."""
-    node, total = np.int64(0), roots  # a literal 0 would compile the helpers twice
+    node, total = 0, roots
     while node < total:
         first, count, depth = links[node, 0], links[node, 1], links[node, 3]
         _clear(nodes, node)
@@ -54,7 +54,7 @@ def _split(
             below, above = 0.0, 0.0
             for row in range(_BINS):
                 below += bins[row, 6]
-                bins[row, 7] = below * _grow(bins, np.int64(_BINS), bins, row)
+                bins[row, 7] = below * _grow(bins, _BINS, bins, row)
             for row in range(_BINS - 1, 0, -1):
                 above += bins[row, 6]
                 cost = above * _grow(bins, _BINS + 1, bins, row) + bins[row - 1, 7]

@@ -56,7 +56,7 @@ VAN = Model("van", 4.9, 1.9, 1.98, 1.2, (0.09, 0.2), (0.8, 1.45))
 
 def _side(model: Model, colour: Colour) -> Canvas:
     half, belt, top = model.length_m / 2, model.belt_m, model.height_m - 0.12
-    canvas = Canvas((256, 64), (model.length_m, model.height_m), colour, (-half, 0))
+    canvas = Canvas((512, 128), (model.length_m, model.height_m), colour, (-half, 0))
     (rear0, front0), (rear1, front1) = model.rings[[_BELT, _EAVES], 1:3] + (0.34, -0.26)
     pillar = (rear1 + front1) / 2
     if model.label == "van":
@@ -121,9 +121,10 @@ def _hull(atlas: Atlas, model: Model, colour: Colour) -> np.ndarray:
     cells = (len(height) - 1, len(x) - 1, 2)
     at_end = np.broadcast_to((np.minimum(abs(x[1:]), abs(x[:-1])) > 0.9)[:, None], cells).ravel()
     x_m, y_m, z_m = np.moveaxis(hull["corners_m"], -1, 0)
+    forward = np.sign(hull["normals"][..., 0].sum(1))
     side, tail, nose = atlas.number(_side, model, colour), *(atlas.number(_end, model, colour, k) for k in (0, 1))
-    hull["texture"] = np.where(at_end, np.where(hull["normals"][..., 0].sum(1) > 0, nose, tail), side)
-    across = np.where(at_end[:, None], y_m / model.width_m, x_m / model.length_m)
+    hull["texture"] = np.where(at_end, np.where(forward > 0, nose, tail), side)
+    across = np.where(at_end[:, None], y_m * forward[:, None] / model.width_m, x_m / model.length_m)
     hull["uv"] = np.stack([across + 0.5, 1 - z_m / model.height_m], -1)
     roof = z_m.min(1) > model.height_m - 0.09
     hull["texture"][roof], hull["tint"][roof] = -1, colour

@@ -13,7 +13,7 @@ _PADDING_M = 1e-3  # gives flat patches a box with some thickness
 
 def packets(rays: np.ndarray) -> np.ndarray:
     """Cut each row of ray numbers into packets, repeating its last ray to fill them."""
-    return np.pad(rays, ((0, 0), (0, -rays.shape[1] % LANES)), "edge").reshape(-1, LANES).astype(np.int32)
+    return np.pad(rays, ((0, 0), (0, -rays.shape[1] % LANES)), "edge").reshape(-1, LANES).astype(np.int32, order="C")
 
 
 def _changes(at_corners: np.ndarray) -> np.ndarray:
@@ -31,8 +31,8 @@ class Caster:
     def __init__(self, bodies: list[np.ndarray], atlas: Atlas) -> None:
         bodies = [mesh[np.linalg.norm(_area_normals(mesh), axis=1) > 1e-7] for mesh in bodies]
         mesh, counts = join(bodies), [len(body) for body in bodies]
-        boxes_m = bounds_m(mesh) + np.repeat(np.float32([-_PADDING_M, _PADDING_M]), 3)
-        order, nodes_m, links = bvh.build(np.ascontiguousarray(boxes_m), counts)
+        boxes_m = bounds_m(mesh) + np.repeat([-_PADDING_M, _PADDING_M], 3)
+        order, nodes_m, links = bvh.build(np.ascontiguousarray(boxes_m, np.float32), counts)
         self.mesh, self.body = mesh.take(order), np.repeat(np.arange(len(bodies)), counts)
         self._radii_m = np.linalg.norm(np.abs(nodes_m[: len(bodies)]).reshape(-1, 2, 3).max(1), axis=1)
         self._radii_m[0] = np.inf
@@ -46,11 +46,11 @@ class Caster:
         st = _changes(mesh["uv"])
         planes = [corner_m, self.normals, gradients, mesh["reach"]]
         looks = [_changes(mesh["normals"]), st, st[:, 1:].mT @ gradients, mesh["tint"], mesh["gloss"], mesh["texture"]]
-        tables = [
+        plane_table, look_table = [
             np.hstack([column.reshape(len(mesh), -1) for column in columns], dtype=np.float32)
             for columns in (planes, [*looks, self.body])
         ]
-        self._tables = (nodes_m, links, *tables, *atlas.packed())
+        self._tables = (nodes_m, links, plane_table, look_table, *atlas.packed())
 
     def cast(
         self,
@@ -70,9 +70,18 @@ class Caster:
         """
         poses = np.concatenate([world_from_body, world_from_rays[:, None]], 1, dtype=np.float32)
         poses = np.ascontiguousarray(poses).reshape(len(poses), -1, 16)
-        rays = [np.require(array.reshape(-1, 3), np.float32, "CW") for array in (origins_m, directions)]
-        out = np.empty((len(rays[1]), 3 if lit else shade.OUT_COLUMNS), np.float32)
-        job = (np.where(drawn, self._radii_m, 0), poses, *rays, packets, float(spread_rad), lit, out)
+        origins_m, directions = (np.require(a.reshape(-1, 3), np.float32, ["C", "W"]) for a in (origins_m, directions))
+        out = np.empty((len(directions), 3 if lit else shade.OUT_COLUMNS), np.float32)
+        job: tuple = (
+            np.where(drawn, self._radii_m, 0),
+            poses,
+            origins_m,
+            directions,
+            packets,
+            float(spread_rad),
+            lit,
+            out,
+        )
 
         def run(first: int, last: int) -> None:
             memory = np.zeros(shade.PACKET_SIZE + 16, np.float32)

@@ -18,7 +18,7 @@ def tree(atlas: Atlas, rng: np.random.Generator, clumps: int = 22, leaves: int =
     centre_m = np.add(fork_m, (0, 0, radii_m[2] + 0.6))
     clumps_m = centre_m + unit(rng.normal(size=(clumps, 3))) * rng.uniform(0.1, 1, (clumps, 1)) ** (1 / 3) * radii_m
     parts = [
-        tube([(0, 0, -0.1), (0, 0, 0.4), fork_m, centre_m], [0.23, 0.16, 0.13, 0.04], bark),
+        tube(np.array([(0, 0, -0.1), (0, 0, 0.4), fork_m, centre_m]), [0.23, 0.16, 0.13, 0.04], bark),
         box((-0.55, -0.55, -0.1), (0.55, 0.55, 0.03), Material("vegetation", (0.09, 0.07, 0.045), bark.texture)),
     ]
     for tip_m in clumps_m[:5]:

@@ -47,7 +47,7 @@ def demo_rig(resolution: tuple[int, int] = RESOLUTION) -> Rig:
     return Rig(tuple(cameras), (Lidar("lidar", pose(None, (1.1, 0, 1.9)), elevations_rad, origins_m, 1024),))
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=1)
 def _street(seed: int, frames: int) -> Street:
     return Street.generate(seed, (frames - 1) / FRAME_RATE_HZ)
 

@@ -21,7 +21,7 @@ def sky(size: int = 512) -> Canvas:
     x, y, z = _directions(size)
     canvas = Canvas((size, size), 1, (0.13, 0.30, 0.74))
     colour = canvas.pixels[..., :3]
-    colour += np.exp(-4.5 * z)[..., None] * (np.float32([0.62, 0.74, 0.88]) - colour)
+    colour += np.exp(-4.5 * z)[..., None] * (np.array([0.62, 0.74, 0.88], np.float32) - colour)
     field = noise((512, 512), (8, 8), 5, 6)
     # The clouds lie on a level sheet. Where it thickens toward the horizon, the viewer sees their shaded base.
     density, lower = (
@@ -29,7 +29,7 @@ def sky(size: int = 512) -> Canvas:
         for lift in (0.25, 0.27)
     )
     cover = ((density - 0.25) / 0.9).clip(0, 1)
-    cloud = 0.93 - (0.13 * lower - 0.06 * density).clip(0, 0.4)[..., None] * np.float32([2.0, 1.8, 1.35])
+    cloud = 0.93 - (0.13 * lower - 0.06 * density).clip(0, 0.4)[..., None] * np.array([2.0, 1.8, 1.35], np.float32)
     colour += (cover * cover * (3 - 2 * cover) * (z * 12).clip(0, 1))[..., None] * (cloud - colour)
     return canvas
 
@@ -66,7 +66,7 @@ def road(junction: bool) -> Canvas:
         x, y = start + rng.uniform(0, 19), rng.uniform(right, left - 2)
         canvas.rectangle(x, y, rng.uniform(1.5, 5), rng.uniform(0.7, 1.8), rng.choice([0.06, 0.16]), alpha=0.45)
     for _ in range(5):  # sealed cracks
-        crack = rng.normal((0.2, 0), 0.1, (16, 2)).cumsum(0) + (start + rng.uniform(0, 19), rng.uniform(right, left))
+        crack = rng.uniform((start, right), (start + 19, left)) + rng.normal((0.2, 0), 0.1, (16, 2)).cumsum(0)
         canvas.polygon(np.vstack([crack, crack[::-1] + 0.005]), 0.075)
     for x, y in ((start + 4, 0.4), (start + 17, 4.2)):  # manholes
         for radius, grey in ((0.42, 0.17), (0.33, 0.05), (0.27, 0.085)):
@@ -87,7 +87,7 @@ def road(junction: bool) -> Canvas:
     else:
         arrow = np.array([(0, 0.08), (2.4, 0.08), (2.4, 0.32), (4, 0)])
         for y in (0, LANE_M):
-            canvas.polygon(np.vstack([arrow, arrow[::-1] * (1, -1)]) + (start + 11, y), _PAINT)
+            canvas.polygon(np.add(np.vstack([arrow, arrow[::-1] * (1, -1)]), (start + 11, y)), _PAINT)
     return _weathered(canvas, 3)
 
 

@@ -47,19 +47,16 @@ def _plus(a: Vector, b: Vector, times: float) -> Vector:
 
 @inline
 def _turned(poses: np.ndarray, body: int, vector: Vector) -> Vector:
-    x, y, z = np.int64(0), np.int64(4), np.int64(8)
-    return (
-        _dot(_column(poses, body, x), vector),
-        _dot(_column(poses, body, y), vector),
-        _dot(_column(poses, body, z), vector),
-    )
+    x, y, z = _column(poses, body, 0), _column(poses, body, 4), _column(poses, body, 8)
+    return _dot(x, vector), _dot(y, vector), _dot(z, vector)
 
 
 @inline
 def _level(gradient: Vector, normal: Vector, direction: Vector, width2: float) -> int:
     """The log2 of how much of a texture's axis a ray's cone covers, given the square of the cone's width."""
     slanted = _plus(gradient, normal, -_dot(gradient, direction) / _dot(normal, direction))
-    return ((np.float32(_dot(slanted, slanted) * width2).view(np.int32) >> 23) - 127) >> 1
+    exponent = int(np.float32(_dot(slanted, slanted) * width2).view(np.int32) >> 23) - 127
+    return exponent >> 1
 
 
 @inline
@@ -94,21 +91,20 @@ def _surface(
 ) -> tuple[Vector, float, Vector]:  # fmt: skip
     """Light lane i's hit and aim the lane at the sun. Returns the albedo, the share of glass and the normal."""
     patch, t, u, v = int(p[HIT + i]), np.float64(p[RANGE + i]), np.float64(p[U + i]), np.float64(p[V + i])
-    ray = np.float64(p[DX + i]), np.float64(p[DY + i]), np.float64(p[DZ + i])
+    ray: Vector = np.float64(p[DX + i]), np.float64(p[DY + i]), np.float64(p[DZ + i])
     albedo = normal = face = (0.0, 0.0, 0.0)
     glass, mirror, glint, sunlit, seen, backdrop = 0.0, 1.0, 0.0, 0.0, ray, SKY
     if patch >= 0:
-        zero = np.int64(0)  # added to constants, each of which would else get its own compiled `_column`
-        face, albedo = _column(planes, patch, zero + NORMAL), _column(looks, patch, zero + TINT)
-        normal = _plus(_column(looks, patch, zero + SHADING_NORMAL), _column(looks, patch, SHADING_NORMAL + 3), u)
+        face, albedo = _column(planes, patch, NORMAL), _column(looks, patch, TINT)
+        normal = _plus(_column(looks, patch, SHADING_NORMAL), _column(looks, patch, SHADING_NORMAL + 3), u)
         normal = _plus(normal, _column(looks, patch, SHADING_NORMAL + 6), v)
-        s_per_m, t_per_m = _column(looks, patch, zero + S_PER_M), _column(looks, patch, zero + T_PER_M)
+        s_per_m, t_per_m = _column(looks, patch, S_PER_M), _column(looks, patch, T_PER_M)
         body, texture = int(looks[patch, BODY]), int(looks[patch, TEXTURE])
         if body:
             face, normal = _turned(poses, body, face), _turned(poses, body, normal)
             s_per_m, t_per_m = _turned(poses, body, s_per_m), _turned(poses, body, t_per_m)
         if texture >= 0:
-            width2 = (t * spread_rad) ** 2 * (1.2 + 0.9 * (i & 3))  # a pixel's four rays blend neighbouring levels
+            width2 = (t * spread_rad) ** 2 * 2  # the 2 rounds to the nearest level
             red, green, blue, glass = _texture(
                 texels, maps, texture,
                 looks[patch, ST] + u * looks[patch, ST + 2] + v * looks[patch, ST + 4],
@@ -127,10 +123,11 @@ def _surface(
             seen, backdrop = _plus(ray, normal, -2 * facing), SURROUNDINGS
             glint = mirror * max(1 - 30 * (1 - _dot(seen, SUN)), 0.0) ** 3
             mirror *= 0.13 + 0.6 * (1 - abs(facing)) ** 4
+            mirror *= max(1 + 4 * min(seen[2], 0.0), 0.25)  # below the horizon it shows the dark road
     far = (0.0, 0.0, 0.0, 0.0)
     if mirror > 0:
-        scale, finest = 0.49 / (1 + abs(seen[2])), np.int64(-30)
-        far = _texture(texels, maps, np.int64(backdrop), 0.5 + seen[0] * scale, 0.5 + seen[1] * scale, finest, finest)
+        scale, finest = 0.49 / (1 + abs(seen[2])), -30
+        far = _texture(texels, maps, backdrop, 0.5 + seen[0] * scale, 0.5 + seen[1] * scale, finest, finest)
     upward = face[2] > 0.95
     for c in range(3):
         k = c * LANES + i
@@ -158,21 +155,22 @@ def cast(
     for packet in range(first, last):
         now = poses[min(packet, len(poses) - 1)]
         for i in range(LANES):
-            ray, zero = np.int64(packets[packet, i]), np.int64(0)
-            origin = _turned(now, sensor, _column(origins_m, min(ray, len(origins_m) - 1), zero))
+            ray = packets[packet, i]
+            origin = _turned(now, sensor, _column(origins_m, min(ray, len(origins_m) - 1), 0))
             p[OX + i], p[OY + i], p[OZ + i] = (
                 origin[0] + now[sensor, 3],
                 origin[1] + now[sensor, 7],
                 origin[2] + now[sensor, 11],
             )
-            p[DX + i], p[DY + i], p[DZ + i] = _turned(now, sensor, _column(directions, ray, zero))
+            p[DX + i], p[DY + i], p[DZ + i] = _turned(now, sensor, _column(directions, ray, 0))
             p[RANGE + i], p[HIT + i] = MISS_M, -1
         for leg in range(3 if lit else 1):  # to the surface, to the sun, to the sky
             trace(p, stack, nodes, links, planes, radii_m, now, leg > 0)
             for i in range(LANES):
                 ray, t = packets[packet, i], p[RANGE + i]
                 if leg == 0:
-                    albedo, glass, face = _surface(p, i, planes, looks, texels, maps, now, spread_rad)
+                    widen = 0.78 + 0.21 * (i & 3) if lit else 1.0  # a pixel's four rays blend neighbouring levels
+                    albedo, glass, face = _surface(p, i, planes, looks, texels, maps, now, spread_rad * widen)
                     if not lit:
                         out[ray, OUT_RANGE], out[ray, OUT_PATCH] = t, p[HIT + i]
                         out[ray, OUT_ALBEDO], out[ray, OUT_GLASS] = _dot(albedo, (0.5, 0.4, 0.1)), glass

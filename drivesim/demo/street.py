@@ -51,7 +51,7 @@ def _pixel_rays(grid: tuple[int, int, float, float, float, float], samples_px: t
     directions = unit(camera.unproject(camera.pixel_centres_px() + np.reshape(samples_px, (-1, 1, 1, 2))))
     numbers = np.arange(directions.size // 3).reshape(directions.shape[:3])
     numbers = np.pad(numbers, ((0, 0), (0, -camera.height_px % tile), (0, -camera.width_px % tile)), "edge")
-    tiles = numbers.reshape(len(samples_px), -1, tile, numbers.shape[2] // tile, tile).transpose(1, 3, 2, 4, 0)
+    tiles = numbers.reshape(len(samples_px), -1, tile, -(-camera.width_px // tile), tile).transpose(1, 3, 2, 4, 0)
     return directions.astype(np.float32), packets(tiles.reshape(-1, LANES))
 
 
@@ -171,7 +171,7 @@ class Street:
         spread_rad: float = 0.0,
         depth_per_range: np.ndarray | float = 1.0,
     ) -> Hits:
-        viewpoints_m = origins_m.reshape(-1, 3) @ world_from_rays[0, :3, :3].T + world_from_rays[0, :3, 3]
+        viewpoints_m = (world_from_rays[0, :3, :3] @ origins_m.reshape(-1, 3).T + world_from_rays[0, :3, 3:]).T
         world_from_body, drawn = self.bodies(times_s, viewpoints_m)
         out = self.caster.cast(world_from_body, drawn, world_from_rays, origins_m, directions, order, spread_rad)
         out = out.reshape(*directions.shape[:-1], -1)

@@ -14,17 +14,18 @@ END = 19 * LANES
 # Columns of a patch's plane: a corner, the unit normal, the gradients of u and v, and the limit of u + v.
 CORNER, NORMAL, U_PER_M, V_PER_M, REACH = 0, 3, 6, 9, 12
 
+Single = np.float32  # one double in a loop would halve its SIMD width
 _ZERO, _ONE, _TINY = np.float32(0), np.float32(1), np.float32(1e-20)
 _OVERLAP = np.float32(2e-4)  # so that no ray slips between neighbours
 
 
 @inline
-def _least(a: float, b: float) -> float:
+def _least(a: Single, b: Single) -> Single:
     return a if a < b else b
 
 
 @inline
-def _most(a: float, b: float) -> float:
+def _most(a: Single, b: Single) -> Single:
     return a if a > b else b
 
 
@@ -63,7 +64,7 @@ def _crosses_box(p: np.ndarray, nodes: np.ndarray, node: int) -> bool:
         bx, by, bz = (x1 - x) * ix, (y1 - y) * iy, (z1 - z) * iz
         enters = _most(_most(_least(ax, bx), _least(ay, by)), _most(_least(az, bz), _ZERO))
         leaves = _least(_least(_most(ax, bx), _most(ay, by)), _least(_most(az, bz), p[RANGE + i]))
-        crosses |= enters <= leaves
+        crosses |= bool(enters <= leaves)
     return crosses
 
 
