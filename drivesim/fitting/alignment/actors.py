@@ -112,7 +112,7 @@ def _parked(track: Track, clouds: Mapping[Shot, Surfels], motion: Motion) -> boo
             moved.append(transform(invert(track.path.at(cloud.stamps_s)), still[-1]))
         votes.append(_mismatch_m(*still) > 1.3 * _mismatch_m(*moved) + 0.01)
     if not votes or shots[-1].time_s - shots[0].time_s < np.ptp(track.path.times_s) / 2:
-        return travel_m < _BOX_NOISE_M + 0.02 * _distance_m(track, motion) and not any(votes)
+        return bool(travel_m < _BOX_NOISE_M + 0.02 * _distance_m(track, motion)) and not any(votes)
     return sum(votes) < (2 if travel_m < _BOX_NOISE_M and len(votes) > 2 else 1)
 
 

@@ -13,7 +13,7 @@ DEPTH_DAMPING = 25.0
 
 
 class Rows(NamedTuple):
-    """Each residual grows by `gradient . shift` when the first view shifts its point, and falls when the second does."""
+    """A residual grows by `gradient . shift` when the first view shifts its point, and falls if the second does."""
 
     first: np.ndarray  # [N] indices of Views
     second: np.ndarray
@@ -37,7 +37,7 @@ def robust_weights(residuals: np.ndarray, sigmas: np.ndarray | float) -> np.ndar
 
 @inline
 def _pull(frames: np.ndarray, view: int, points: np.ndarray, gradients: np.ndarray, row: int, out: np.ndarray) -> None:
-    """Derivatives by a turn about a frame's origin and by a shift, in its axes; then the point in that frame."""
+    """Derivatives by a turn about a frame's origin and by a shift, in its axes."""
     x, y, z = (
         points[row, 0] - frames[view, 0, 3],
         points[row, 1] - frames[view, 1, 3],
@@ -48,7 +48,6 @@ def _pull(frames: np.ndarray, view: int, points: np.ndarray, gradients: np.ndarr
         a, b, c = frames[view, 0, axis], frames[view, 1, axis], frames[view, 2, axis]
         out[axis] = a * (y * w - z * v) + b * (z * u - x * w) + c * (x * v - y * u)
         out[axis + 3] = a * u + b * v + c * w
-        out[axis + 6] = a * x + b * y + c * z
 
 
 @inline
@@ -82,7 +81,7 @@ def _accumulate(
             count += 2 * PER_KNOT
             if views.sensors[view] >= 0:
                 _pull(views.scene_from_sensor, view, rows.points_m, rows.gradients, row, pull)
-                pull[6], pull[7] = by_time, -pull[3] * pull[6] - pull[4] * pull[7]
+                pull[6] = by_time
                 for k in range(PER_SENSOR):
                     columns[count + k], values[count + k] = views.sensors[view] + k, sign * pull[k]
                 count += PER_SENSOR

@@ -28,7 +28,7 @@ _LOG_LEVELS = np.rint(np.log1p(np.arange(256) / 48) / np.log1p(255 / 48) * 255).
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """Positions are on the plane at depth 1, by the logged intrinsics. The solver updates the depths in place."""
+    """Positions are on the plane at depth 1. The solver updates the depths in place."""
 
     anchor: Shot
     targets: tuple[Shot, ...]

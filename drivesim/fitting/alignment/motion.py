@@ -1,7 +1,7 @@
 """The unknowns: one body's path and the sensors' calibration, and where they put each measurement.
 
-A path's knot has six: a turn about its own position, then a shift, both in world axes. A sensor has eight: a turn
-and a shift in its own axes, a time offset and, for a camera, the logarithm of a factor on its focal length.
+A path's knot has six: a turn about its own position, then a shift, both in world axes. A sensor has seven: a turn
+and a shift in its own axes, then a time offset.
 """
 
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ from drivesim.geometry.poses import invert, nudge, pose, rotation_from_vector, v
 from drivesim.geometry.trajectory import Trajectory
 
 PER_KNOT = 6
-PER_SENSOR = 8
+PER_SENSOR = 7
 
 
 class Shot(NamedTuple):
@@ -78,10 +78,6 @@ class Motion:
     @property
     def offsets_s(self) -> np.ndarray:
         return self.calibration[:, 6]
-
-    @property
-    def zooms(self) -> np.ndarray:
-        return np.exp(self.calibration[:, 7])
 
     def world_from_sensor(self, sensors: np.ndarray | int, stamps_s: np.ndarray | float) -> np.ndarray:
         return self.ego.at(stamps_s + self.offsets_s[sensors]) @ self.mounts[sensors]

@@ -43,15 +43,14 @@ class Bundle:
         self.features, self.targets, self.seen, self.focals_px = map(np.concatenate, zip(*sightings, strict=True))
         self.errors_px = np.zeros(len(self.features))
 
-    def place(self, scene_from_camera: np.ndarray, zooms: np.ndarray) -> None:
-        """Take the poses and focal factors of `shots`."""
+    def place(self, scene_from_camera: np.ndarray) -> None:
+        """Take the poses of `shots`."""
         rotations, origins_m = scene_from_camera[:, :3, :3], scene_from_camera[:, :3, 3]
-        rays = np.column_stack([self.rays / zooms[self.anchors, None], np.ones(len(self.rays))])
+        rays = np.column_stack([self.rays, np.ones(len(self.rays))])
         self.origins_m, self.directions = origins_m[self.anchors], rotate(rotations[self.anchors], rays)
         self._axes = rotations[self.targets].mT
         self._far = rotate(self._axes, self.directions[self.features])
         self._baselines_m = rotate(self._axes, self.origins_m[self.features] - origins_m[self.targets])
-        self._observed = self.seen / zooms[self.targets, None]
 
     @property
     def points_m(self) -> np.ndarray:
@@ -108,7 +107,7 @@ class Bundle:
         scaled = self._far + self._baselines_m * self.inverse_depths[self.features, None]
         depths = np.maximum(scaled[:, 2], 0.05)
         projected, scales = scaled[:, :2] / depths[:, None], self.focals_px / depths
-        errors_px = (projected - self._observed) * self.focals_px[:, None]
+        errors_px = (projected - self.seen) * self.focals_px[:, None]
         slopes = (self._baselines_m[:, :2] - projected * self._baselines_m[:, 2:]) * scales[:, None]
         weights = robust_weights(np.hypot(*errors_px.T) / slack, _SIGMA_PX) * (scaled[:, 2] > 0.05)
         return projected, scales, errors_px, slopes, weights

@@ -16,8 +16,9 @@ from drivesim.geometry.trajectory import Trajectory
 
 Sigmas = tuple[float, float, float, float, float, float]  # about x, y and z, then along them
 
-# How far a logged calibration is usually off: 0.3 degrees, 2 cm, 20 ms and 0.2% of the focal length.
-_CALIBRATION_SIGMAS = np.array([0.005, 0.005, 0.005, 0.02, 0.02, 0.02, 0.02, 0.002])
+# Several times tighter than calibrations really are. Faults of a lens repeat in every frame and do not average out,
+# and a drive at one speed on one curve would trade them for a camera 10 cm out of place.
+_CALIBRATION_SIGMAS = np.array([0.001, 0.001, 0.001, 0.002, 0.002, 0.002, 0.005])
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,9 +60,9 @@ def _derivative(steps_s: np.ndarray) -> sparse.csr_array:
 def solve(
     motion: Motion, prior: Prior, windows: list[Window], slacks: Sequence[float], free: np.ndarray | None = None
 ) -> Motion:
-    """One step for each slack, which widens the robust kernels. Only `free` unknowns move; by default, the knots."""
+    """One step for each slack, which widens the robust kernels. If given, only the `free` unknowns move."""
     if free is None:
-        free = np.arange(len(motion.path.times_s) * PER_KNOT)
+        free = np.arange(len(motion.path.times_s) * PER_KNOT + motion.calibration.size)
     for slack in slacks:
         parts = parallel_map(partial(Window.linearise, motion=motion, slack=slack), windows)
         parts.append(prior.linearise(motion))

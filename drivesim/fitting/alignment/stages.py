@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from drivesim.compute.threads import parallel_map
 from drivesim.fitting.alignment.actors import carried, refine_track
+from drivesim.fitting.alignment.biases import range_biases
 from drivesim.fitting.alignment.features import STATIC
 from drivesim.fitting.alignment.measurements import by_shot, sweep_pairs, track_features
 from drivesim.fitting.alignment.motion import PER_KNOT, PER_SENSOR, Motion, subdivide
@@ -29,6 +30,7 @@ class Alignment:
     ego: Trajectory
     rig: Rig
     time_offsets_s: Mapping[str, float]  # by sensor: add to its capture times
+    range_biases_m: Mapping[str, np.ndarray]  # by LiDAR, [beams]: how much too far each beam measures
     tracks: tuple[Track, ...] | None
     parked: frozenset[str]  # the names of the tracks that have one pose over the whole log
     points_m: np.ndarray  # [N, 3] static features of training frames, in the world
@@ -61,9 +63,13 @@ def _align(log: Log, held_out: frozenset[int]) -> Alignment:
         windows(clouds, sweep_pairs(training, training, (1, 2, 5, 12)), [g.select(STATIC) for g in static]), logged
     )
     if joint:
-        motion = solve(motion, prior, joint, (4, 2, 1, 1) if near else (16, 8, 4, 2, 1, 1), _calibrating(log, logged))
+        motion = solve(motion, prior, joint, (4, 2, 1, 1) if near else (16, 8, 4, 2, 1, 1))
     after = _residuals(joint, motion)
     points_m, point_frames = _points(joint)
+    biases_m = {
+        lidar.name: range_biases({shot: scans[shot] for shot in scans if shot.sensor == k}, clouds, motion, lidar.beams)
+        for k, lidar in enumerate(log.rig.lidars, len(log.rig.cameras))
+    }
 
     pairs = sweep_pairs([shot for shot in sweeps if shot.frame in held_out], training, (-3, -2, -1, 1, 2, 3))
     seeing = [group.select(STATIC) for group in features if any(shot.frame in held_out for shot in group.targets)]
@@ -79,6 +85,7 @@ def _align(log: Log, held_out: frozenset[int]) -> Alignment:
     return Alignment(
         motion.ego,
         *_calibrated(log, motion),
+        biases_m,
         None if log.tracks is None else tuple(tracks),
         frozenset(track.name for track in still),
         points_m,
@@ -100,13 +107,6 @@ def _start(log: Log) -> tuple[Motion, Prior]:
         velocity=(0.02, 0.02, 0.02, 0.2, 0.2, 0.2),
         acceleration=(0.5, 0.5, 0.5, 2.0, 2.0, 2.0),
     )
-
-
-def _calibrating(log: Log, motion: Motion) -> np.ndarray:
-    """All unknowns but the focal length that a LiDAR does not have."""
-    sensors = np.ones(motion.calibration.shape, bool)
-    sensors[len(log.rig.cameras) :, -1] = False
-    return np.flatnonzero(np.append(np.ones(len(motion.ego.times_s) * PER_KNOT, bool), sensors))
 
 
 def _own_knots(log: Log, held_out: frozenset[int], knots_s: np.ndarray) -> np.ndarray:
@@ -134,16 +134,13 @@ def _points(parts: list[Window]) -> tuple[np.ndarray, np.ndarray]:
 
 def _calibrated(log: Log, motion: Motion) -> tuple[Rig, dict[str, float]]:
     """A camera with no images follows the one that looks most nearly its way, so that a stereo pair stays one."""
-    rig, mounts, offsets_s, zooms = log.rig, motion.mounts, motion.offsets_s.copy(), motion.zooms
+    rig, mounts, offsets_s = log.rig, motion.mounts, motion.offsets_s.copy()
     seen = [k for k, camera in enumerate(rig.cameras) if log.images.get(camera.name)]
     for k, camera in enumerate(rig.cameras):
         if seen and k not in seen:
             twin = seen[np.argmax(motion.logged_mounts[seen, :3, 2] @ camera.ego_from_sensor[:3, 2])]
             mounts[k] = mounts[twin] @ invert(motion.logged_mounts[twin]) @ camera.ego_from_sensor
-            offsets_s[k], zooms[k] = offsets_s[twin], zooms[twin]
-    cameras = tuple(
-        replace(camera, ego_from_sensor=mount, fx_px=camera.fx_px * zoom, fy_px=camera.fy_px * zoom)
-        for camera, mount, zoom in zip(rig.cameras, mounts, zooms.tolist(), strict=False)
-    )
+            offsets_s[k] = offsets_s[twin]
+    cameras = tuple(replace(camera, ego_from_sensor=mounts[k]) for k, camera in enumerate(rig.cameras))
     lidars = tuple(replace(lidar, ego_from_sensor=mounts[len(cameras) + k]) for k, lidar in enumerate(rig.lidars))
     return replace(rig, cameras=cameras, lidars=lidars), dict(zip(rig.sensors, offsets_s.tolist(), strict=True))

@@ -1,6 +1,8 @@
 """A few seconds of measurements, linearised together. Windows bound the memory and share out the work."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
+from operator import attrgetter
 
 import numpy as np
 from scipy.spatial import cKDTree
@@ -16,6 +18,7 @@ Pair = tuple[Shot, Shot]
 
 LONGEST_GAP_S = 2.5  # between two captures that are compared
 
+_TIME = attrgetter("time_s")
 _WINDOW_S = 2.0
 _SOURCES_PER_PAIR = 600
 _APART_M = 1e3  # sweeps lie this far apart along a fourth axis, so that one tree serves them all
@@ -54,7 +57,7 @@ class Window:
         scene_from_camera, scene_from_lidar = np.split(views.scene_from_sensor, [self.images])
         batches, ties = [], None
         if self.bundle:
-            self.bundle.place(scene_from_camera, motion.zooms[self.sensors[: self.images]])
+            self.bundle.place(scene_from_camera)
             self.bundle.triangulate(4 * slack)
             self.bundle.triangulate(slack)
         if self.surfels:
@@ -98,10 +101,9 @@ def _nearest(
 
 def neighbours(shot: Shot, among: Sequence[Shot], steps: Sequence[int]) -> list[Shot]:
     """The captures so many places after (or, if negative, before) a shot, among some that are in order of time."""
-    times_s = [other.time_s for other in among]
-    before, after = np.searchsorted(times_s, shot.time_s), np.searchsorted(times_s, shot.time_s, "right")
+    before, after = bisect_left(among, shot.time_s, key=_TIME), bisect_right(among, shot.time_s, key=_TIME)
     places = [after + step - 1 if step > 0 else before + step for step in steps]
-    return [among[k] for k in places if 0 <= k < len(among) and abs(times_s[k] - shot.time_s) < LONGEST_GAP_S]
+    return [among[k] for k in places if 0 <= k < len(among) and abs(among[k].time_s - shot.time_s) < LONGEST_GAP_S]
 
 
 def windows(clouds: Mapping[Shot, Surfels], pairs: Sequence[Pair], features: Sequence[Features] = ()) -> list[Window]:
