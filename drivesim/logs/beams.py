@@ -15,7 +15,8 @@ _FALL_RAD = 0.02  # parallax at a depth edge steps back less than this; a new ri
 _MIN_POINTS = 6
 _MIN_TOLERANCE_M = 0.002
 _OFFSET_PRECISION_M = 0.003  # an offset that the points fix less well than this is not taken from them
-_SIDEWAYS_M = np.linspace(-0.06, 0.06, 41)
+_ROUNDING_M = 0.0003  # the spread of rounding to a millimetre
+_SIDEWAYS_M = np.linspace(-0.06, 0.06, 121)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,17 +83,18 @@ def _single_beams(runs: list[_Arc], tolerance_m: float) -> Iterator[_Arc]:
 def _sideways_m(arc: _Arc, step_rad: float) -> float:
     """A beam that leaves left of the axis sees near things further left. At depth edges that breaks the even steps."""
     turn_rad, parallax = np.diff(arc.azimuth_rad), np.diff(1 / arc.radius_m)
-    edge = (np.abs(parallax) > 0.003) & (turn_rad < 5 * step_rad)
-    turn_rad, parallax = turn_rad[edge], parallax[edge]
+    # Coordinates are rounded, so the azimuths of near points say less.
+    noise_rad = _ROUNDING_M * np.hypot(1 / arc.radius_m[1:], 1 / arc.radius_m[:-1]) + 1e-5
+    edge = (np.abs(parallax) > 30 * noise_rad) & (turn_rad < 6 * step_rad)
+    turn_rad, parallax, noise_rad = turn_rad[edge], parallax[edge], noise_rad[edge]
     tick_rad = step_rad / 2  # the HDL-64E's encoder ticks about twice per firing
     ticks = (turn_rad - _SIDEWAYS_M[:, None] * parallax) / tick_rad
-    best = np.cos(2 * np.pi * ticks).sum(1).argmax()
-    rest_rad = (ticks[best] - ticks[best].round()) * tick_rad
-    if len(rest_rad) < _MIN_POINTS or rest_rad.std() > min(
-        tick_rad / 5, _OFFSET_PRECISION_M * np.hypot.reduce(parallax)
-    ):
+    misfits = (ticks - ticks.round()) * tick_rad / noise_rad
+    costs = np.minimum(misfits**2, 9).sum(1)
+    best, signal = costs.argmin(), parallax / noise_rad
+    if len(signal) < _MIN_POINTS or costs[best] > 0.7 * costs.mean():
         return 0.0
-    return float(_SIDEWAYS_M[best] + parallax @ rest_rad / (parallax @ parallax))
+    return float(_SIDEWAYS_M[best] + signal @ misfits[best].clip(-3, 3) / (signal @ signal))
 
 
 def fit_beams(scans: Iterable[np.ndarray], beams: int) -> BeamTable | None:

@@ -33,8 +33,8 @@ def write_kitti(folder: Path, rig: Rig, frames: Iterable[tuple[int, Frame]]) -> 
         raise InputError(f"a KITTI drive holds one LiDAR, but the rig has {', '.join(s.name for s in rig.lidars)}")
     lidar, cameras = next(iter(rig.lidars), None), camera_numbers(rig)
     drive = folder / DATE / f"{DATE}_drive_0001_sync"
-    for part in ["oxts", *map(camera_name, cameras), *(["velodyne_points"] if lidar else [])]:
-        (drive / part / "data").mkdir(parents=True)
+    for name in ["oxts", *map(camera_name, cameras), *(["velodyne_points"] if lidar else [])]:
+        (drive / name / "data").mkdir(parents=True)
     write_calibration(drive.parent, rig)
 
     tracklets, origin_m, previous = Tracklets(lidar, ego_from_velo(rig)), None, -1

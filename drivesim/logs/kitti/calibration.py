@@ -1,5 +1,6 @@
 """KITTI's calibration files, and the car that they leave out."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +17,8 @@ EGO_FROM_IMU = pose(translation_m=(-0.05, 0.32, 0.93))
 PASSAT = Vehicle(wheelbase_m=2.71, length_m=4.77, width_m=1.82, height_m=1.52, rear_overhang_m=1.09)
 # KITTI puts pixel centres at whole numbers, and we put them at halves.
 OURS_FROM_KITTI_PX = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])
+# -7.997231e-01 that has lost its end is still a number, but ten times too large.
+_CUT_NUMBER = re.compile(r"e[-+]\d\d -?\d\.\d+(e[-+]\d)?$")
 
 
 class Keys:
@@ -27,6 +30,8 @@ class Keys:
         if not rows:
             raise InputError(f"{path}: the file is empty")
         self.words = {row[0]: row[1:] for row in rows if row}
+        if _CUT_NUMBER.search(" ".join(rows[-1])):
+            raise InputError(f"{path}: the last number is cut off")
 
     def matrix(self, rows: int, columns: int, *spellings: str) -> np.ndarray:
         for key in spellings:

@@ -55,7 +55,7 @@ def read_scan(path: Path, lidar: Lidar) -> Scan:
 
 def fit_lidar(files: Mapping[int, Path], ego_from_sensor: np.ndarray, period_s: float, warnings: list[str]) -> Lidar:
     """The first scan gives the table. Only if beams are missing from it are a few later ones asked."""
-    # Odd frames come last, because those are the ones that evaluation holds out.
+    # Even frames only, because evaluation holds out odd ones.
     paths = [path for frame, path in files.items() if frame % 2 == 0] or list(files.values())[:1]
     paths = paths[:: max(len(paths) // 6, 1)]
     table = fit_beams((_read_points(path)[:, :3] for path in paths), _BEAMS)
