@@ -78,7 +78,7 @@ def test_absent_labels_differ_from_empty_ones(tmp_path):
     hand.put(hand.write_tracking(tmp_path) / "label_02/0007.txt")
     hand.write_tracking(tmp_path, split="testing")
     empty, absent = open_log(tmp_path, "training/0007"), open_log(tmp_path / "testing")
-    assert empty.tracks == () and not empty.warnings
+    assert empty.tracks == () and "0007.txt is empty" in empty.warnings[0]
     assert absent.tracks is None and "unlabelled" in absent.warnings[0]
 
 

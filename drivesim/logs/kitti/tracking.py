@@ -51,6 +51,7 @@ def read(split: Path, sequence: str) -> Log:
     records = np.array([oxts.parse_record(lines[n][1], path, f"line {lines[n][0]}") for n in frames])
 
     labels = split / f"label_02/{sequence}.txt"
+    empty = labels.exists() and not read_lines(labels)
     return to_log(
         Drive(
             name=f"kitti_tracking_{sequence}",
@@ -61,5 +62,6 @@ def read(split: Path, sequence: str) -> Log:
             cameras={number: Stream(files, frames) for number, files in images.items()},
             velodyne=Stream(scans, frames) if scans else None,
             tracklets=read_tracking_labels(labels, invert(calibration.rect_from_velo)) if labels.exists() else None,
+            warnings=(f"{labels} is empty, so no object is labelled",) if empty else (),
         )
     )
