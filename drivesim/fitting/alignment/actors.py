@@ -9,7 +9,7 @@ from scipy.spatial import cKDTree
 from drivesim.fitting.alignment.features import Features
 from drivesim.fitting.alignment.motion import Motion, Shot, difference, rotate, subdivide
 from drivesim.fitting.alignment.solver import Prior, solve
-from drivesim.fitting.alignment.surfels import Surfels, voxel_keys
+from drivesim.fitting.alignment.surfels import Surfels, towards_sensor, voxel_keys
 from drivesim.fitting.alignment.window import neighbours, windows
 from drivesim.geometry.boxes import Track
 from drivesim.geometry.poses import invert, pose, rotation_from_vector, transform
@@ -20,8 +20,17 @@ _MARGIN_M = 0.3
 _GROUND_M = 0.2  # the bottom of a box holds road
 _VOXEL_M = 0.08
 _FEWEST_POINTS, _MOST_POINTS = 12, 300
+_GRAZING = 0.25  # cosine
+_FLAT = 0.3  # ratio of variances
+_SIGMA_M, _REACH_M = 0.03, 0.25
 _BOX_NOISE_M = 0.6  # with no other evidence, a box that stays within this is parked
+_WALKING_M_S = 0.8  # unless it is seen so briefly that it may be going as fast as this
 _BOX_DRIFT_M = 4.0  # whatever the evidence, one that goes further than this is not
+
+
+def is_parked(track: Track) -> bool:
+    """Whether `refine_track` gave this track one pose."""
+    return len(track.path.times_s) == 2 and np.array_equal(*track.path.world_from_body)
 
 
 def carried(track: Track, logged: Trajectory, refined: Trajectory) -> Track:
@@ -48,13 +57,13 @@ def refine_track(track: Track, scans: Mapping[Shot, Scan], features: Sequence[Fe
     tilt_rad, turn_rad = (0.003, 0.03) if track.label in ("pedestrian", "cyclist") else (0.02, 0.06)
     prior = Prior(
         logged,
-        pose=(tilt_rad, tilt_rad, turn_rad, 0.25, 0.25, 0.15),
-        velocity=(0.3, 0.3, 1.0, 3.0, 3.0, 3.0),
-        acceleration=(0.1, 0.1, 0.3, 1.0, 1.0, 0.5),
+        pose=(tilt_rad, tilt_rad, turn_rad, 0.1, 0.1, 0.06),
+        velocity=(0.3, 0.3, 1.0, 0.15, 0.15, 0.15),
+        acceleration=(0.1, 0.1, 0.5, 1.5, 1.5, 0.5),
     )
-    motion = solve(replace(motion, actor=logged), prior, [], [1])
+    motion = replace(motion, actor=logged)
     shots = list(clouds)
-    for steps, slacks in (((1, 2), (4, 3, 2)), ((1, 2, 5, 12), (2, 1, 1))):
+    for steps, slacks in (((1, 2), (6, 4, 2)), ((1, 2, 5, 12), (2, 1, 1))):
         pairs = [(shot, other) for shot in shots for other in neighbours(shot, shots, steps)]
         motion = solve(motion, prior, windows(_with_normals(clouds, motion), pairs, features), slacks)
     return replace(track, path=motion.path)
@@ -74,7 +83,7 @@ def _gather(track: Track, shot: Shot, scan: Scan, motion: Motion) -> Surfels:
     inside = np.flatnonzero((np.abs(local_m) < half_m + _MARGIN_M).all(1) & (local_m[:, 2] > _GROUND_M - half_m[2]))
     keep = np.random.default_rng(abs(shot.frame)).permutation(inside)[:_MOST_POINTS]
     ones = np.ones(len(keep))
-    return Surfels(points_m[keep], np.zeros((len(keep), 3)), stamps_s[keep], 0.25 * ones, 0.02 * ones)
+    return Surfels(points_m[keep], np.zeros((len(keep), 3)), stamps_s[keep], _REACH_M * ones, _SIGMA_M * ones)
 
 
 def _with_normals(clouds: Mapping[Shot, Surfels], motion: Motion) -> dict[Shot, Surfels]:
@@ -89,11 +98,11 @@ def _with_normals(clouds: Mapping[Shot, Surfels], motion: Motion) -> dict[Shot, 
     around_m = local_m[cKDTree(spread).query(spread, min(20, len(spread)))[1]]
     around_m -= around_m.mean(1, keepdims=True)
     variances, axes = np.linalg.eigh(around_m.mT @ around_m / around_m.shape[1])
-    every = every._replace(
-        normals=rotate(box_from_sensor[:, :3, :3].mT, axes[:, :, 0]),
-        sigmas_m=np.sqrt(every.sigmas_m**2 + variances[:, 0]),
-    )
-    return dict(zip(clouds, map(every.take, np.split(np.arange(len(spread)), np.cumsum(sizes)[:-1])), strict=True))
+    normals, cosines = towards_sensor(rotate(box_from_sensor[:, :3, :3].mT, axes[:, :, 0]), every.centres_m)
+    every = every._replace(normals=normals, sigmas_m=np.sqrt(every.sigmas_m**2 + variances[:, 0]))
+    sound = (cosines > _GRAZING) & (variances[:, 0] < _FLAT * variances[:, 1])
+    sweeps = np.split(np.arange(len(spread)), np.cumsum(sizes)[:-1])
+    return {shot: every.take(index[sound[index]]) for shot, index in zip(clouds, sweeps, strict=True)}
 
 
 def _parked(track: Track, clouds: Mapping[Shot, Surfels], motion: Motion) -> bool:
@@ -112,7 +121,8 @@ def _parked(track: Track, clouds: Mapping[Shot, Surfels], motion: Motion) -> boo
             moved.append(transform(invert(track.path.at(cloud.stamps_s)), still[-1]))
         votes.append(_mismatch_m(*still) > 1.3 * _mismatch_m(*moved) + 0.01)
     if not votes or shots[-1].time_s - shots[0].time_s < np.ptp(track.path.times_s) / 2:
-        return bool(travel_m < _BOX_NOISE_M + 0.02 * _distance_m(track, motion)) and not any(votes)
+        noise_m = min(_BOX_NOISE_M + 0.02 * _distance_m(track, motion), _WALKING_M_S * np.ptp(track.path.times_s))
+        return bool(travel_m < noise_m) and not any(votes)
     return sum(votes) < (2 if travel_m < _BOX_NOISE_M and len(votes) > 2 else 1)
 
 

@@ -14,10 +14,10 @@ from drivesim.fitting.alignment.window import neighbours
 from drivesim.geometry.poses import transform
 from drivesim.state.frame import Scan
 
-_SWEEPS, _POINTS = 8, 8000
+_SWEEPS, _POINTS = 8, 12_000
 _REACH_M = 0.5
 _SIGMA_M = 0.025
-_FEWEST_POINTS = 30  # a beam with this many square hits gets half of its apparent bias
+_FEWEST_POINTS = 3  # a beam with this many square hits gets half of its apparent bias
 
 
 def unbiased(scan: Scan, biases_m: np.ndarray) -> Scan:
@@ -27,9 +27,14 @@ def unbiased(scan: Scan, biases_m: np.ndarray) -> Scan:
     return replace(scan, points_m=scan.points_m * factors[:, None])
 
 
-def range_biases(scans: Mapping[Shot, Scan], clouds: Mapping[Shot, Surfels], motion: Motion, beams: int) -> np.ndarray:
-    """One LiDAR's returns against the surfels of its other sweeps, each of which averages several other beams."""
-    shots = list(scans)
+def range_biases(
+    scans: Mapping[Shot, Scan], clouds: Mapping[Shot, Surfels], motion: Motion, sensor: int, beams: int
+) -> np.ndarray:
+    """One LiDAR's returns against the surfels of its other sweeps, each of which averages several other beams.
+
+    Some of the bias is left in those surfels, so a second pass on unbiased ones finds more.
+    """
+    shots = [shot for shot in scans if shot.sensor == sensor]
 
     def compare(shot: Shot) -> np.ndarray:
         others = [clouds[other] for other in neighbours(shot, shots, (-7, -3, 3, 7))]

@@ -93,6 +93,9 @@ def follow(
         guesses_px, visible = other.project(transform(target_from_world, moved_m))
         if visible.any():
             found_px = _track(textures[anchor], textures[target], pixels_px[visible], guesses_px[visible])
+            # The car's own bonnet, and dirt on the lens, stay where they are when they should have moved.
+            stays = np.linalg.norm(found_px - pixels_px[visible], axis=1) < _ROUND_TRIP_PX
+            found_px[stays & (np.linalg.norm(found_px - guesses_px[visible], axis=1) > _WINDOW_PX / 2)] = np.nan
             seen[visible, column] = other.unproject(found_px)[:, :2]
     focals_px = np.array([cameras[target.sensor].fx_px for target in targets])
     return Features(anchor, tuple(targets), focals_px, rays[:, :2], seen, 1 / depths_m, owners)

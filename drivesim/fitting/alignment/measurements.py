@@ -1,5 +1,6 @@
 """Which captures are compared with which."""
 
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
@@ -73,5 +74,6 @@ def _by_sensor(shots: Sequence[Shot]) -> dict[int, list[Shot]]:
 
 
 def _closest(shot: Shot, lane: Sequence[Shot]) -> list[Shot]:
-    other = min(lane, key=lambda other: abs(other.time_s - shot.time_s))
+    after = bisect_left(lane, shot.time_s, key=lambda other: other.time_s)
+    other = min(lane[max(after - 1, 0) : after + 1], key=lambda other: abs(other.time_s - shot.time_s))
     return [other] if abs(other.time_s - shot.time_s) < 0.5 else []

@@ -43,8 +43,9 @@ class Prior:
         on_path = sparse.kron(sparse.vstack([term[0] for term in terms]), sparse.eye_array(PER_KNOT))
         jacobian = sparse.block_diag([on_path, sparse.eye_array(motion.calibration.size)], "csr")
         residuals = np.concatenate([*(term[1] for term in terms), motion.calibration], None)
-        # Cauchy weights, because logged poses jump and boxes are sometimes far off.
-        weights = [1 / (np.square(sigmas) + (values / 3) ** 2) for _, values, sigmas in terms]
+        # Cauchy weights on what was logged, because poses jump and boxes are sometimes far off.
+        weights = [1 / (np.square(sigmas) + (values / 3) ** 2) for _, values, sigmas in terms[:2]]
+        weights.append(np.broadcast_to(1 / np.square(self.acceleration), terms[2][1].shape))
         weights.append(np.broadcast_to(_CALIBRATION_SIGMAS**-2, motion.calibration.shape))
         weighted = jacobian.T @ sparse.diags_array(np.concatenate(weights, None))
         return Equations(sparse.csr_array(weighted @ jacobian), weighted @ residuals)
@@ -63,6 +64,8 @@ def solve(
     """One step for each slack, which widens the robust kernels. If given, only the `free` unknowns move."""
     if free is None:
         free = np.arange(len(motion.path.times_s) * PER_KNOT + motion.calibration.size)
+    if not windows or not len(free):
+        return motion
     for slack in slacks:
         parts = parallel_map(partial(Window.linearise, motion=motion, slack=slack), windows)
         parts.append(prior.linearise(motion))

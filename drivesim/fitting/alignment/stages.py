@@ -1,6 +1,6 @@
 """The order of work: scans alone, scans with images, held-out frames, then actors."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -8,13 +8,13 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from drivesim.compute.threads import parallel_map
-from drivesim.fitting.alignment.actors import carried, refine_track
-from drivesim.fitting.alignment.biases import range_biases
-from drivesim.fitting.alignment.features import STATIC
+from drivesim.fitting.alignment.actors import carried, is_parked, refine_track
+from drivesim.fitting.alignment.biases import range_biases, unbiased
+from drivesim.fitting.alignment.features import STATIC, Features
 from drivesim.fitting.alignment.measurements import by_shot, sweep_pairs, track_features
-from drivesim.fitting.alignment.motion import PER_KNOT, PER_SENSOR, Motion, subdivide
+from drivesim.fitting.alignment.motion import PER_KNOT, PER_SENSOR, Motion, Shot, subdivide
 from drivesim.fitting.alignment.solver import Prior, solve
-from drivesim.fitting.alignment.surfels import scene_surfels
+from drivesim.fitting.alignment.surfels import Surfels, scene_surfels
 from drivesim.fitting.alignment.window import Window, windows
 from drivesim.geometry.boxes import Track
 from drivesim.geometry.poses import invert
@@ -23,6 +23,7 @@ from drivesim.logs.log import Log
 from drivesim.sensors.rig import Rig
 
 _KNOT_SPACING_S = 0.05
+_ROUGH_POINTS, _FINE_POINTS = 40_000, 150_000  # of a sweep
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,52 +47,54 @@ def align(log: Log, held_out: frozenset[int] = frozenset()) -> Alignment:
 
 def _align(log: Log, held_out: frozenset[int]) -> Alignment:
     logged, prior = _start(log)
-    sweeps = by_shot(log, log.scans)
-    scans = {shot: capture.load() for shot, capture in sweeps.items() if shot.frame not in held_out}
-    training = list(scans)
-    surfels = parallel_map(lambda shot: scene_surfels(sweeps[shot].load(), shot, logged, log.tracks or ()), sweeps)
-    clouds = dict(zip(sweeps, surfels, strict=True))
+    sweeps = {shot: capture.load() for shot, capture in by_shot(log, log.scans).items()}
+    scans = {shot: scan for shot, scan in sweeps.items() if shot.frame not in held_out}
+    training, lidars = list(scans), dict(enumerate(log.rig.lidars, len(log.rig.cameras)))
+
+    def surfels(shots: list[Shot], extract: Callable[[Shot], Surfels]) -> dict[Shot, Surfels]:
+        return dict(zip(shots, parallel_map(extract, shots), strict=True))
+
+    def biases(clouds: dict[Shot, Surfels], motion: Motion) -> dict[int, np.ndarray]:
+        return {k: range_biases(scans, clouds, motion, k, lidar.beams) for k, lidar in lidars.items()}
 
     # Neighbours first: between sweeps far apart, the logged poses may have drifted beyond a surfel's reach.
+    clouds = surfels(training, lambda shot: scene_surfels(scans[shot], shot, logged, log.tracks or (), _ROUGH_POINTS))
     near = windows(clouds, sweep_pairs(training, training, (1, 2)))
-    motion = solve(logged, prior, near, (16, 6, 2)) if near else logged
-    tracks = [carried(track, log.ego, motion.ego) for track in log.tracks or ()]
-    features = track_features(log, held_out, scans, motion, tracks)
-    static = [group.select(STATIC, held_out) for group in features]
-    joint = windows(clouds, sweep_pairs(training, training, (1, 2, 5, 12)), static)
-    before = _residuals(
-        windows(clouds, sweep_pairs(training, training, (1, 2, 5, 12)), [g.select(STATIC) for g in static]), logged
+    motion = solve(logged, prior, near, (16, 6, 2))
+    biases_m, tracks = biases(clouds, motion), [carried(track, log.ego, motion.ego) for track in log.tracks or ()]
+
+    clouds = surfels(
+        list(sweeps),
+        lambda shot: scene_surfels(unbiased(sweeps[shot], biases_m[shot.sensor]), shot, motion, tracks, _FINE_POINTS),
     )
-    if joint:
-        motion = solve(motion, prior, joint, (4, 2, 1, 1) if near else (16, 8, 4, 2, 1, 1))
-    after = _residuals(joint, motion)
-    points_m, point_frames = _points(joint)
-    biases_m = {
-        lidar.name: range_biases({shot: scans[shot] for shot in scans if shot.sensor == k}, clouds, motion, lidar.beams)
-        for k, lidar in enumerate(log.rig.lidars, len(log.rig.cameras))
-    }
+    features = track_features(log, held_out, scans, motion, tracks)
+    pairs = sweep_pairs(training, training, (1, 2, 5, 12))
+    before = _residuals(windows(clouds, pairs, _owned(features, STATIC, held_out)), logged)
+    joint = windows(clouds, pairs, _owned(features, STATIC, held_out))
+    motion = solve(motion, prior, joint, (4, 2, 1, 1) if near else (16, 8, 4, 2, 1, 1))
+    after, biases_m = _residuals(joint, motion), biases(clouds, motion)
 
     pairs = sweep_pairs([shot for shot in sweeps if shot.frame in held_out], training, (-3, -2, -1, 1, 2, 3))
-    seeing = [group.select(STATIC) for group in features if any(shot.frame in held_out for shot in group.targets)]
-    if (own := windows(clouds, pairs, seeing)) and len(free := _own_knots(log, held_out, motion.ego.times_s)):
-        motion = solve(motion, prior, own, (4, 1.5, 1), free)
+    seeing = _owned([group for group in features if any(shot.frame in held_out for shot in group.targets)], STATIC)
+    motion = solve(motion, prior, windows(clouds, pairs, seeing), (4, 1.5, 1), _own_knots(log, held_out, motion))
 
-    def refined(k: int) -> Track:
-        track = carried((log.tracks or ())[k], log.ego, motion.ego)
-        return refine_track(track, scans, [group.select(k, held_out) for group in features], motion)
-
-    tracks = parallel_map(refined, range(len(tracks)))
-    still = [track for track in tracks if len(track.path.times_s) > 1 and not np.ptp(track.path.positions_m, 0).any()]
+    tracks = [carried(track, log.ego, motion.ego) for track in log.tracks or ()]
+    tracks = parallel_map(
+        lambda k: refine_track(tracks[k], scans, _owned(features, k, held_out), motion), range(len(tracks))
+    )
     return Alignment(
         motion.ego,
         *_calibrated(log, motion),
-        biases_m,
+        {lidar.name: biases_m[k] for k, lidar in lidars.items()},
         None if log.tracks is None else tuple(tracks),
-        frozenset(track.name for track in still),
-        points_m,
-        point_frames,
+        frozenset(track.name for track in tracks if is_parked(track)),
+        *_points(joint),
         {name: (before[name], after[name]) for name in after if name in before},
     )
+
+
+def _owned(features: list[Features], owner: int, without: frozenset[int] = frozenset()) -> list[Features]:
+    return [group.select(owner, without) for group in features if owner in group.owners]
 
 
 def _start(log: Log) -> tuple[Motion, Prior]:
@@ -109,9 +112,9 @@ def _start(log: Log) -> tuple[Motion, Prior]:
     )
 
 
-def _own_knots(log: Log, held_out: frozenset[int], knots_s: np.ndarray) -> np.ndarray:
+def _own_knots(log: Log, held_out: frozenset[int], motion: Motion) -> np.ndarray:
     """The unknowns of knots nearest to a held-out frame. One half-way to a training frame belongs to that."""
-    frames_s = np.array(list(log.frames.values()))
+    frames_s, knots_s = np.array(list(log.frames.values())), motion.ego.times_s
     held, middles_s = np.isin(list(log.frames), list(held_out)), (frames_s[1:] + frames_s[:-1]) / 2
     own = held[np.searchsorted(middles_s, knots_s - 1e-6)] & held[np.searchsorted(middles_s, knots_s + 1e-6)]
     return np.flatnonzero(own.repeat(PER_KNOT))

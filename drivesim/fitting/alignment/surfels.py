@@ -1,5 +1,6 @@
 """Scans reduced to small flat patches, whose centres average the range noise away."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ class Surfels(NamedTuple):
     """Each is in the sensor's frame at its own time."""
 
     centres_m: np.ndarray  # [N, 3]
-    normals: np.ndarray  # [N, 3]
+    normals: np.ndarray  # [N, 3] on the side that was seen
     stamps_s: np.ndarray  # [N]
     reaches_m: np.ndarray  # [N] how far from its centre the plane holds
     sigmas_m: np.ndarray  # [N] along the normal
@@ -35,11 +36,22 @@ def voxel_keys(points_m: np.ndarray, size_m: float) -> np.ndarray:
     return (cells[:, 0] << 40) + (cells[:, 1] << 20) + cells[:, 2]
 
 
-def scene_surfels(scan: Scan, shot: Shot, motion: Motion, tracks: tuple[Track, ...]) -> Surfels:
+def towards_sensor(normals: np.ndarray, points_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Normals on the side that was seen, and their cosines with the ray.
+
+    A small cosine is suspect: one ring across a corner also fits a plane, the one through the sensor.
+    """
+    cosines = np.vecdot(normals, points_m) / (np.linalg.norm(points_m, axis=1) + 1e-9)
+    return normals * np.where(cosines > 0, -1, 1)[:, None], np.abs(cosines)
+
+
+def scene_surfels(scan: Scan, shot: Shot, motion: Motion, tracks: Sequence[Track], most_points: int) -> Surfels:
     """The flat patches outside all boxes, in random order, with rare orientations kept before common ones."""
     world_from_sensor = motion.world_from_sensor(shot.sensor, shot.time_s)
     drift = (invert(world_from_sensor) @ motion.world_from_sensor(shot.sensor, shot.time_s + 0.01) - np.eye(4)) / 0.01
-    samples = np.vstack([scan.points_m.T, scan.offsets_s], dtype=float)
+    rng = np.random.default_rng(abs(shot.frame))
+    sample = np.flatnonzero(rng.random(len(scan.beam)) * len(scan.beam) < most_points)  # a stride may skip whole beams
+    samples = np.vstack([scan.points_m[sample].T, scan.offsets_s[sample]], dtype=float)
     i, j = np.triu_indices(4)
     sums = np.vstack([np.ones(samples.shape[1]), samples, samples[i] * samples[j]])
     found = []
@@ -54,17 +66,13 @@ def scene_surfels(scan: Scan, shot: Shot, motion: Motion, tracks: tuple[Track, .
         deskew[:, :, 3] = transform(drift, means[:, :3])
         variances, axes = np.linalg.eigh(deskew @ (moments - means[:, :, None] * means[:, None]) @ deskew.mT)
         thickness_m, width_m = np.sqrt(np.maximum(variances[:, :2], 0)).T
-        centres_m, normals = means[:, :3], axes[:, :, 0]
-        # One ring across a corner also fits a plane, but that one passes through the sensor.
-        facing = np.abs((centres_m * normals).sum(1)) > 0.03 * np.linalg.norm(centres_m, axis=1)
+        centres_m = means[:, :3]
+        normals, cosines = towards_sensor(axes[:, :, 0], centres_m)
         wide = width_m > 0.1 * size_m
-        flat = wide & facing & (thickness_m < np.minimum(_THICKEST_M, 0.25 * width_m))
+        flat = wide & (cosines > 0.03) & (thickness_m < np.minimum(_THICKEST_M, 0.25 * width_m))
         sigmas_m = np.hypot(_NOISE_M, 0.5 * thickness_m)
-        found.append(
-            Surfels(centres_m, normals, shot.time_s + means[:, 3], np.full(len(full), 0.8 * size_m), sigmas_m).take(
-                flat
-            )
-        )
+        reaches_m = np.full(len(full), 0.8 * size_m)
+        found.append(Surfels(centres_m, normals, shot.time_s + means[:, 3], reaches_m, sigmas_m).take(flat))
         sums = np.delete(sums, full[wide], 1)
     surfels = Surfels(*map(np.concatenate, zip(*found, strict=True)))
     world_m = transform(world_from_sensor, surfels.centres_m)
@@ -75,5 +83,5 @@ def scene_surfels(scan: Scan, shot: Shot, motion: Motion, tracks: tuple[Track, .
             clear &= ~inside_box(track.path.at(shot.time_s), grown_m, world_m)
     surfels = surfels.take(clear)
     direction = np.abs(surfels.normals).argmax(1)
-    draws = np.random.default_rng(abs(shot.frame)).random(len(direction))
+    draws = rng.random(len(direction))
     return surfels.take(np.argsort(draws * np.sqrt(np.bincount(direction))[direction])[:_MOST_SURFELS])

@@ -81,9 +81,9 @@ class Window:
         matched, b = _nearest(tree, centres_m[self.sources], self.target_layers_m, reaches_m)
         a = self.sources[matched]
         cosines = np.vecdot(normals[a], normals[b])
-        a, b, cosines = (values[np.abs(cosines) > _PARALLEL] for values in (a, b, cosines))
+        a, b, cosines = (values[cosines > _PARALLEL] for values in (a, b, cosines))
         # Along the mean of both normals, two points of one curved surface have no gap either.
-        shared = (normals[a] + np.sign(cosines)[:, None] * normals[b]) / np.sqrt(2 + 2 * np.abs(cosines))[:, None]
+        shared = (normals[a] + normals[b]) / np.sqrt(2 + 2 * cosines)[:, None]
         self.gaps_m = np.vecdot(shared, centres_m[a] - centres_m[b])
         weights = robust_weights(self.gaps_m / slack, np.hypot(surfels.sigmas_m[a], surfels.sigmas_m[b]))
         no_feature, no_slope = np.full(len(a), -1), np.zeros(len(a))
