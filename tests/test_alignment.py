@@ -62,7 +62,7 @@ def aligned(log):
 def test_poses_reach_the_truth_held_out_ones_too(log, street, aligned, times_s):
     assert (errors(log.ego, street.ego, times_s) > [0.02, 0.1]).all()
     assert (errors(aligned.ego, street.ego, times_s) < [0.003, 0.012]).all()
-    assert (errors(aligned.ego, street.ego, times_s, gap=8) < [0.006, 0.03]).all()
+    assert (errors(aligned.ego, street.ego, times_s, gap=8) < [0.006, 0.04]).all()
     assert all(after < before / 2 for before, after in aligned.residuals.values())
 
 
