@@ -16,20 +16,25 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 FAST_MATH = ("contract", "reassoc", "nsz", "arcp", "afn")
 _OPTIONS = {"fastmath": set(FAST_MATH), "error_model": "numpy", "no_cfunc_wrapper": True}
 _PACKAGE = Path(__file__).parents[1]
+_FORMULAS_FROM = {"raster": ("weather", "render/formulas")}
 
 
 @cache
 def _cache_folder(part: str) -> Path:
     # Numba watches only a kernel's own file, though it inlines code from others.
-    folders = {"compute", part} | ({"weather"} if part == "raster" else set())
-    sources = sorted(path for folder in folders for path in (_PACKAGE / folder).rglob("*.py"))
-    kernels = [text for text in map(Path.read_bytes, sources) if b"drivesim.compute" in text or b"numba" in text]
-    return cache_dir() / "kernels" / f"{part}-{hashlib.sha256(b''.join(kernels)).hexdigest()[:16]}"
+    folders = ["compute", part, *_FORMULAS_FROM.get(part, ())]
+    sources = sorted(path for folder in folders for path in (_PACKAGE / folder).glob("*.py"))
+    digest = hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
+    return cache_dir() / "kernels" / digest[:16]
 
 
-def kernel(function: Function) -> Function:
-    """Compile on first call and keep the result on disk. Kernels release the GIL, so threads run them in parallel."""
-    part = function.__module__.removeprefix("drivesim.").partition(".")[0]
+def kernel(function: Function, variant: str = "") -> Function:
+    """Compile on first call and keep the result on disk. Kernels release the GIL, so threads run them in parallel.
+
+    `variant` tells apart the kernels that one factory builds.
+    """
+    function.__qualname__ = f"{function.__name__}_{variant}" if variant else function.__name__
+    part = "/".join(function.__module__.split(".")[1:-1])
     users_choice, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_cache_folder(part))
     try:
         return cast(Function, numba.njit(nogil=True, cache=True, **_OPTIONS)(function))

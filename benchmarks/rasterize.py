@@ -1,0 +1,66 @@
+"""Time `drivesim.rasterize`, beside the yardstick on the same Gaussians if DRIVESIM_SHARED says where that is."""
+
+import os
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import drivesim
+
+WIDTH, HEIGHT = 1242, 375
+
+
+def median_ms(work, runs=21):
+    work()
+    times = []
+    for _ in range(runs):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return 1e3 * float(np.median(times))
+
+
+def load_yardstick():
+    if not os.environ.get("DRIVESIM_SHARED"):
+        return None
+    sys.path.insert(0, str(Path(os.environ["DRIVESIM_SHARED"]) / "yardstick"))
+    import yardstick
+
+    return yardstick
+
+
+def cloud(seed, count):
+    """Stands in for the yardstick's street, in its row layout."""
+    rows = np.random.default_rng(seed).normal(size=(count, 16)).astype(np.float32)
+    rows[:, :6] = rows[:, :6] * [8, 2, 20, 0.5, 0.5, 0.5] + [0, 0, 45, -3, -3, -3]
+    return rows
+
+
+def times_ms(rows):
+    rows = torch.from_numpy(rows)
+    parts = rows[:, :3], rows[:, 6:10], rows[:, 3:6].exp(), rows[:, 10].sigmoid(), rows[:, 11:14]
+    parts = [part.contiguous().requires_grad_() for part in parts]
+    view = torch.eye(4)[None], torch.tensor([[[721.0, 0, 621], [0, 721, 187], [0, 0, 1]]]), WIDTH, HEIGHT
+
+    def forward():
+        with torch.no_grad():
+            drivesim.rasterize(*parts, *view)
+
+    def forward_backward():
+        colours, alphas, _ = drivesim.rasterize(*parts, *view)
+        torch.autograd.grad(colours.sum() + alphas.sum(), parts)
+
+    return {"forward": median_ms(forward), "forward_backward": median_ms(forward_backward)}
+
+
+if __name__ == "__main__":
+    yardstick = load_yardstick()
+    for seed, count in ((0, 500_000), (1, 20_000), (2, 2_000_000)):
+        rows = yardstick.street(seed, count) if yardstick else cloud(seed, count)
+        theirs = yardstick.times_ms(rows) if yardstick else {}
+        for name, ms in times_ms(rows).items():
+            ratio = f"  yardstick {theirs[name]:6.1f} ms  ratio {ms / theirs[name]:.2f}" if theirs else ""
+            print(f"{count:>9,} Gaussians  {name:<16} {ms:6.1f} ms{ratio}")

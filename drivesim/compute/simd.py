@@ -1,0 +1,177 @@
+"""Sixteen float32 lanes as a Numba value, and the ways to move them between memory and registers.
+
+LLVM lowers the lanes to AVX-512, AVX2 or NEON. A *plane* is one such value: one quantity of 16 pixels or Gaussians.
+Offsets count elements of a C-contiguous array, and nothing here checks bounds.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typing.templates import AbstractTemplate
+from numba.extending import lower_builtin, models, register_model
+
+LANES = 16
+FLOAT, INT = ir.FloatType(), ir.IntType(32)
+FLOATS, INTS = ir.VectorType(FLOAT, LANES), ir.VectorType(INT, LANES)
+# No reassociation: the formulas' order of operations is chosen for precision.
+FLAGS = ("contract", "nsz")
+
+PLANE = type("Plane", (types.Type,), {})("plane")
+register_model(type(PLANE))(
+    type(
+        "PlaneModel",
+        (models.PrimitiveModel,),
+        {"__init__": lambda *args: models.PrimitiveModel.__init__(*args, FLOATS)},
+    )
+)
+
+
+class Builtin:
+    """A function for kernels that writes its own LLVM code in place of each call.
+
+    `result(*argument_types)` gives its type, and `emit(context, builder, signature, arguments)` its value.
+    """
+
+    def __init__(self, name: str, result: Callable[..., Any], emit: Callable[..., Any]) -> None:
+        self.__name__ = name
+        typer = {"key": self, "generic": lambda _, arguments, keywords: result(*arguments)(*arguments)}
+        self._numba_type_ = types.Function(type(name, (AbstractTemplate,), typer))
+        lower_builtin(self, types.VarArg(types.Any))(emit)
+
+    def __call__(self, *arguments: Any) -> Any:
+        raise TypeError(f"{self.__name__} can only be called from a kernel")
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        # Numba keys its disk cache on the pickle of a kernel's closure, so this has to be the same in every run.
+        return str, (self.__name__,)
+
+
+def shuffle(builder: Any, a: Any, b: Any, picks: Sequence[int]) -> Any:
+    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(INT, len(picks)), list(picks)))
+
+
+def broadcast(builder: Any, scalar: Any) -> Any:
+    first = builder.insert_element(ir.Constant(FLOATS, ir.Undefined), scalar, INT(0))
+    return shuffle(builder, first, first, [0] * LANES)
+
+
+def _transpose(builder: Any, vectors: list[Any]) -> list[Any]:
+    """Four perfect shuffles transpose 16 x 16 values. Missing vectors are left undefined, which saves work."""
+    undefined = ir.Constant(FLOATS, ir.Undefined)
+    vectors = vectors + [undefined] * (LANES - len(vectors))
+    halves = [[lane + side for lane in range(start, start + 8) for side in (0, LANES)] for start in (0, 8)]
+    for _ in range(4):
+        vectors = [shuffle(builder, vectors[k], vectors[k + 8], half) for k in range(8) for half in halves]
+    return vectors
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any, lanes: int = 0) -> Any:
+    element = builder.gep(context.make_array(array_type)(context, builder, array).data, [offset])
+    vector = ir.VectorType(context.get_data_type(array_type.dtype), lanes) if lanes else None
+    return builder.bitcast(element, vector.as_pointer()) if vector else element
+
+
+def _plane_addresses(context: Any, builder: Any, signature: Any, arguments: Any, count: int) -> list[Any]:
+    offset, stride = (context.cast(builder, arguments[k], signature.args[k], types.intp) for k in (1, 2))
+    offsets = [builder.add(offset, builder.mul(stride, stride.type(k))) for k in range(count)]
+    return [_address(context, builder, signature.args[0], arguments[0], offset, LANES) for offset in offsets]
+
+
+@cache
+def scalar_reader(count: int) -> Builtin:
+    """`read(array, offset)` gives a tuple of `count` neighbouring elements."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        offset = context.cast(builder, arguments[1], signature.args[1], types.intp)
+        first = _address(context, builder, signature.args[0], arguments[0], offset)
+        return cgutils.pack_array(builder, [builder.load(builder.gep(first, [INT(k)])) for k in range(count)])
+
+    return Builtin(f"read_{count}_scalars", lambda array, offset: types.UniTuple(array.dtype, count), emit)
+
+
+@cache
+def plane_reader(count: int) -> Builtin:
+    """`read(array, offset, stride)` gives `count` planes, `stride` apart. Unsigned integers become floats."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        planes = [builder.load(at, align=1) for at in _plane_addresses(context, builder, signature, arguments, count)]
+        return cgutils.pack_array(builder, [p if p.type == FLOATS else builder.uitofp(p, FLOATS) for p in planes])
+
+    return Builtin(f"read_{count}_planes", lambda *_: types.UniTuple(PLANE, count), emit)
+
+
+def _emit_write_planes(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    planes = cgutils.unpack_tuple(builder, arguments[3])
+    for plane, at in zip(planes, _plane_addresses(context, builder, signature, arguments, len(planes)), strict=True):
+        whole = signature.args[0].dtype == types.int32
+        builder.store(builder.fptosi(plane, INTS) if whole else plane, at, align=1)
+    return context.get_dummy_value()
+
+
+write_planes = Builtin("write_planes", lambda *_: types.none, _emit_write_planes)
+"""`write_planes(array, offset, stride, planes)`, into float32 or, truncating, int32."""
+
+
+def _record_chunks(context: Any, builder: Any, signature: Any, arguments: Any, widths: Sequence[int]) -> Any:
+    """For each run of up to 16 columns of each table: its width, and its address in each of 16 rows."""
+    first = context.cast(builder, arguments[1], signature.args[1], types.intp)
+    for table_type, table, width in zip(
+        signature.args[0], cgutils.unpack_tuple(builder, arguments[0]), widths, strict=True
+    ):
+        rows, stride = cgutils.unpack_tuple(builder, context.make_array(table_type)(context, builder, table).shape)
+        last = builder.sub(rows, rows.type(1))
+        wanted = [builder.add(first, first.type(lane)) for lane in range(LANES)]
+        starts = [builder.mul(builder.select(builder.icmp_signed("<", row, last), row, last), stride) for row in wanted]
+        for column in range(0, width, LANES):
+            run = min(width - column, LANES)
+            offsets = [builder.add(start, start.type(column)) for start in starts]
+            yield run, [_address(context, builder, table_type, table, offset, run) for offset in offsets]
+
+
+@cache
+def record_reader(*widths: int) -> Builtin:
+    """`read(tables, row)` turns the leading columns of 16 rows into planes. Past the end, the last row repeats."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        planes = []
+        for run, addresses in _record_chunks(context, builder, signature, arguments, widths):
+            rows, undefined = [builder.load(at, align=4) for at in addresses], ir.VectorType(FLOAT, run)(ir.Undefined)
+            rows = [shuffle(builder, row, undefined, [min(lane, run) for lane in range(LANES)]) for row in rows]
+            planes += _transpose(builder, rows)[:run]
+        return cgutils.pack_array(builder, planes)
+
+    return Builtin(f"read_records_{widths}", lambda *_: types.UniTuple(PLANE, sum(widths)), emit)
+
+
+@cache
+def record_writer(*widths: int) -> Builtin:
+    """`write(tables, row, planes)`, the inverse of `record_reader`. Lanes past the end are dropped."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        planes = cgutils.unpack_tuple(builder, arguments[2])
+        for run, addresses in _record_chunks(context, builder, signature, arguments, widths):
+            rows, planes = _transpose(builder, planes[:run]), planes[run:]
+            for row, at in reversed(list(zip(rows, addresses, strict=True))):  # so the true last row is written last
+                builder.store(shuffle(builder, row, row, range(run)), at, align=4)
+        return context.get_dummy_value()
+
+    return Builtin(f"write_records_{widths}", lambda *_: types.none, emit)
+
+
+def _emit_totals(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    planes = cgutils.unpack_tuple(builder, arguments[0])
+    for _ in range(4):  # adding neighbours of two planes at once takes a third of the work of one sum for each
+        planes += [FLOATS(None)] * (len(planes) % 2)
+        planes = [
+            builder.fadd(*(shuffle(builder, a, b, range(odd, 2 * LANES, 2)) for odd in (0, 1)), flags=FLAGS)
+            for a, b in zip(planes[::2], planes[1::2], strict=True)
+        ]
+    return cgutils.pack_array(builder, planes)
+
+
+totals = Builtin("totals", lambda planes: types.UniTuple(PLANE, 1), _emit_totals)
+"""`totals(planes)` sums each of up to 16 planes, and gives a tuple of one plane with the sums in its lanes."""

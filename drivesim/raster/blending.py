@@ -1,0 +1,247 @@
+"""Front-to-back alpha blending of one tile at a time, and its gradient, for any kind of splat and ray."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numba import uint32, uint64
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from drivesim.compute.formula import LN_2, Value, Values, constants, lanewise, pull_back
+from drivesim.compute.jit import inline, kernel
+from drivesim.compute.simd import LANES, plane_reader, record_reader, scalar_reader, totals, write_planes
+from drivesim.raster.tiles import BLOCK_PX, ROW, TILE_BLOCKS, TILE_PX
+
+MIN_ALPHA = 1 / 255
+MAX_ALPHA = 0.999
+_BLOCKS = TILE_BLOCKS**2
+_BATCH = 128  # rows are copied a batch at a time, so that their cache misses overlap
+_read_plane, _read_row, _read_rows = plane_reader(1), scalar_reader(ROW), record_reader(ROW)
+
+Rays = np.ndarray  # [tiles, blocks, planes, lanes]
+
+
+@dataclass(frozen=True)
+class Blender:
+    """How a kind of splat meets a kind of ray. Its kernels are compiled on first use."""
+
+    name: str
+    ray_planes: int
+    channels: int
+    hit: Callable[[Values, Values], tuple[Value, Values]]  # (row, ray) -> log2 of alpha, and the channels' values
+    reach: Callable[[Values, Value, Value], Values]  # (row, tile's x, y) -> first and last block of each row of blocks
+    learned: int  # how many leading values of a row have gradients
+    min_transmittance: float
+    # gsplat leaves out the splat that would take a pixel below the minimum. Otherwise a block stops once all of it is.
+    stop_like_gsplat: bool = False
+    median: bool = False  # add a channel with the first one's value where transmittance falls through a half
+    # (row's gradients, weight) -> further sums, kept after the gradients
+    statistics: Callable[[Values, Value], Values] = lambda gradients, weight: ()
+
+    def _step(self, transmittance: Value, log_alpha: Value) -> tuple[Value, Value, Value, Value]:
+        """A splat's alpha and weight, the transmittance behind it, and which lanes are still open."""
+        capped = np.minimum(log_alpha, math.log2(MAX_ALPHA))
+        alpha = np.where(log_alpha >= math.log2(MIN_ALPHA), np.exp2(capped), 0.0)
+        weight = alpha * transmittance
+        behind = transmittance - weight
+        still_open = behind > self.min_transmittance
+        if self.stop_like_gsplat:  # the sign marks a finished pixel
+            return (
+                alpha,
+                np.where(still_open, weight, 0.0),
+                np.where(still_open, behind, -abs(transmittance)),
+                still_open,
+            )
+        return alpha, weight, behind, still_open
+
+    def _blend(self, state: Values, row: Values, ray: Values) -> tuple[Values, Value]:
+        log_alpha, values = self.hit(row, ray)
+        _, weight, behind, still_open = self._step(state[0], log_alpha)
+        sums = [total + weight * value for total, value in zip(state[1:], values, strict=False)]
+        if self.median:
+            sums.append(np.where((state[0] > 0.5) & (weight > 0), values[0], state[-1]))
+        return (behind, *sums), still_open
+
+    def _unblend(self, state: Values, sums: Values, row: Values, ray: Values, pulls: Values) -> tuple[Values, Values]:
+        """Also front to back: what lies behind a splat is the pixel's final value less what has been passed."""
+        log_alpha, values = self.hit(row, ray)
+        alpha, weight, behind, _ = self._step(state[0], log_alpha)
+        own = sum((pull * value for pull, value in zip(pulls[1:], values[1:], strict=True)), pulls[0] * values[0])
+        own *= weight
+        rest = state[1] - own
+        by_log_alpha = (own - rest * alpha / (1 - alpha)) * LN_2
+        if self.stop_like_gsplat:
+            by_log_alpha = np.where((weight > 0) & (log_alpha < math.log2(MAX_ALPHA)), by_log_alpha, 0.0)
+        gradients = pull_back((log_alpha, *values), (by_log_alpha, *(weight * pull for pull in pulls)), row)
+        gains = (*gradients[: self.learned], *self.statistics(gradients, weight))
+        return (behind, rest), tuple(total + gain for total, gain in zip(sums, gains, strict=True))
+
+    def _block_bits(self, rows: Values, tile_x_px: Value, tile_y_px: Value) -> Values:
+        """The blocks that each of 16 splats reaches, as three floats that hold three, three and two rows of bits."""
+        words = [0.0] * 3
+        for y, (first, last) in enumerate(self.reach(rows, tile_x_px, tile_y_px)):
+            start, stop = np.clip(first, 0.0, TILE_BLOCKS), np.clip(last + 1, 0.0, TILE_BLOCKS)
+            words[y // 3] += np.maximum(np.exp2(stop) - np.exp2(start), 0.0) * 256.0 ** (y % 3)
+        return words
+
+    @property
+    def outputs(self) -> int:
+        return self.channels + self.median
+
+    @cached_property
+    def forward(self) -> Callable[..., None]:
+        blend, block_bits = lanewise(self._blend, self.name), lanewise(self._block_bits, self.name)
+        outputs, rays_size = self.outputs, self.ray_planes * LANES
+        read_state, read_ray = plane_reader(outputs + 1), plane_reader(self.ray_planes)
+        state_size = (outputs + 1) * LANES
+        blank = constants(1.0, *(0.0,) * outputs)
+
+        def blend_tiles(
+            first: int,
+            last: int,
+            lists: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+            rows: np.ndarray,
+            rays: Rays,
+            state: np.ndarray,
+            batch: np.ndarray,
+            image: np.ndarray,
+            alpha: np.ndarray,
+        ) -> None:
+            starts, entries, order, drawn = lists
+            words = np.empty((3, _BATCH), np.int32)
+            for tile in range(first, last):
+                left, top, width, height = _tile_window(tile, alpha)
+                for block in range(_BLOCKS):
+                    write_planes(state, block * state_size, LANES, blank())
+                open_blocks = _blocks_within(width, height)
+                for entry in range(starts[0, tile], starts[-1, tile]):
+                    drawn[uint64(entry)] = 0
+                for begin in range(starts[0, tile], starts[-1, tile], _BATCH):
+                    if not open_blocks:
+                        break
+                    count = min(_BATCH, starts[-1, tile] - begin)
+                    _gather(rows, entries, order, begin, count, batch)
+                    for k in range(0, count, LANES):
+                        write_planes(words, k, _BATCH, block_bits(_read_rows((batch,), k), left, top))
+                    for k in range(uint64(count)):
+                        todo = (
+                            uint64(words[0, k]) | uint64(words[1, k]) << uint64(24) | uint64(words[2, k]) << uint64(48)
+                        )
+                        todo &= open_blocks
+                        drawn[order[uint64(begin) + k]] = todo
+                        row = _read_row(batch, k * uint64(ROW))
+                        while todo:
+                            block = np.int64(trailing_zeros(todo))
+                            ray = read_ray(rays, (tile * _BLOCKS + block) * rays_size, LANES)
+                            blended, still_open = blend(read_state(state, block * state_size, LANES), row, ray)
+                            write_planes(state, block * state_size, LANES, blended)
+                            others = todo & (todo - uint64(1))
+                            if not still_open:
+                                open_blocks ^= todo ^ others
+                            todo = others
+                for y in range(uint64(height)):
+                    for x in range(uint64(width)):
+                        at = _place(x, y, state_size)
+                        alpha[uint64(top) + y, uint64(left) + x] = np.float32(1) - abs(state[at])
+                        for c in range(outputs):
+                            image[c, uint64(top) + y, uint64(left) + x] = state[at + uint64(c * LANES + LANES)]
+
+        return kernel(blend_tiles, self.name)
+
+    @cached_property
+    def backward(self) -> Callable[..., None]:
+        unblend, channels, rays_size = lanewise(self._unblend, self.name), self.channels, self.ray_planes * LANES
+        read_state, read_pulls, read_ray = plane_reader(2), plane_reader(channels), plane_reader(self.ray_planes)
+        state_size = (2 + channels) * LANES
+        sums_size = self.learned + len(self.statistics([0.0] * ROW, 0.0))
+        zeros = constants(*(0.0,) * sums_size)
+
+        def unblend_tiles(
+            first: int,
+            last: int,
+            lists: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+            rows: np.ndarray,
+            rays: Rays,
+            state: np.ndarray,
+            batch: np.ndarray,
+            results: tuple[np.ndarray, np.ndarray],
+            pulls: tuple[np.ndarray, np.ndarray],
+            by_entry: np.ndarray,
+        ) -> None:
+            starts, entries, order, drawn = lists
+            live = np.empty(_BATCH, np.uint32)
+            for tile in range(first, last):
+                left, top, width, height = _tile_window(tile, results[1])
+                if width < TILE_PX or height < TILE_PX:
+                    for at in range(_BLOCKS * state_size):
+                        state[at] = 0
+                for y in range(uint64(height)):
+                    for x in range(uint64(width)):
+                        at, row_px, column_px = _place(x, y, state_size), uint64(top) + y, uint64(left) + x
+                        total = (results[1][row_px, column_px] - np.float32(1)) * pulls[1][row_px, column_px]
+                        for c in range(channels):
+                            state[at + uint64((2 + c) * LANES)] = pulls[0][c, row_px, column_px]
+                            total += results[0][c, row_px, column_px] * pulls[0][c, row_px, column_px]
+                        state[at], state[at + uint64(LANES)] = 1, total
+                for begin in range(starts[0, tile], starts[-1, tile], _BATCH):
+                    count = 0
+                    for k in range(uint64(begin), uint64(min(begin + _BATCH, starts[-1, tile]))):
+                        live[uint64(count)] = order[k]
+                        count += drawn[order[k]] != 0
+                    _gather(rows, entries, live, 0, count, batch)
+                    for k in range(uint64(count)):
+                        todo, row, sums = drawn[live[k]], _read_row(batch, k * uint64(ROW)), zeros()
+                        while todo:
+                            block = np.int64(trailing_zeros(todo))
+                            todo &= todo - uint64(1)
+                            ray = read_ray(rays, (tile * _BLOCKS + block) * rays_size, LANES)
+                            pull = read_pulls(state, block * state_size + 2 * LANES, LANES)
+                            passed, sums = unblend(read_state(state, block * state_size, LANES), sums, row, ray, pull)
+                            write_planes(state, block * state_size, LANES, passed)
+                        write_planes(by_entry, np.int64(live[k]) * ROW, 0, totals(sums))
+
+        return kernel(unblend_tiles, self.name)
+
+    def workspace(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The shapes of the `state` and `batch` arrays that each running kernel needs."""
+        return (_BLOCKS * (self.channels + 2) * LANES,), (_BATCH, ROW)
+
+
+def tile_rays(planes: np.ndarray) -> Rays:
+    """Lay out per-pixel values [planes, height, width] as the kernels read them. Edge pixels fill the last tiles."""
+    count, height, width = planes.shape
+    padded = np.pad(planes, ((0, 0), (0, -height % TILE_PX), (0, -width % TILE_PX)), "edge")
+    split = padded.reshape(count, -1, TILE_BLOCKS, BLOCK_PX, padded.shape[2] // TILE_PX, TILE_BLOCKS, BLOCK_PX)
+    return np.ascontiguousarray(split.transpose(1, 4, 2, 5, 0, 3, 6), np.float32).reshape(-1, _BLOCKS, count, LANES)
+
+
+@inline
+def _tile_window(tile: int, image: np.ndarray) -> tuple[int, int, int, int]:
+    tiles_x = (image.shape[1] + TILE_PX - 1) // TILE_PX
+    left, top = tile % tiles_x * TILE_PX, tile // tiles_x * TILE_PX
+    return left, top, min(TILE_PX, image.shape[1] - left), min(TILE_PX, image.shape[0] - top)
+
+
+@inline
+def _blocks_within(width_px: int, height_px: int) -> Any:
+    columns, rows = (width_px + BLOCK_PX - 1) // BLOCK_PX, (height_px + BLOCK_PX - 1) // BLOCK_PX
+    return uint64((1 << columns) - 1) * (uint64(0x0101010101010101) >> uint64(64 - TILE_BLOCKS * rows))
+
+
+@inline
+def _place(x: Any, y: Any, block_size: int) -> Any:
+    """Where a tile's pixel lies in the first plane of its block."""
+    side = uint64(BLOCK_PX)
+    return (y // side * uint64(TILE_BLOCKS) + x // side) * uint64(block_size) + y % side * side + x % side
+
+
+@inline
+def _gather(
+    rows: np.ndarray, entries: np.ndarray, order: np.ndarray, begin: int, count: int, batch: np.ndarray
+) -> None:
+    for k in range(count):
+        splat = np.int64(uint32(entries[order[uint64(begin + k)]]))
+        write_planes(batch, k * ROW, 0, _read_plane(rows, splat * ROW, 0))

@@ -1,0 +1,122 @@
+"""One pass of splatting over all cores: project, list, sort and blend; and the way back."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from drivesim.compute.buffers import scratch
+from drivesim.compute.simd import LANES
+from drivesim.compute.threads import THREADS, parallel_map
+from drivesim.raster import tiles
+from drivesim.raster.blending import Blender, Rays
+from drivesim.raster.projection import Projector
+from drivesim.raster.tiles import ROW, TILE_PX
+
+# Jobs depend on the Gaussians alone, so that sums come out the same on any number of cores.
+_MIN_JOB_GROUPS = 1024
+_MAX_JOBS_PER_LAYER = 64
+
+
+class Layer(NamedTuple):
+    """Gaussians that share one pose."""
+
+    tables: Any  # as the projector reads them
+    size: int
+    settings: np.ndarray  # float32
+
+
+class LayerGradient(NamedTuple):
+    touched: np.ndarray  # for each group of 16 Gaussians, a bit for each one that has a gradient
+    by_settings: np.ndarray
+
+
+class _Job(NamedTuple):
+    layer: int
+    shift: int  # the number of the layer's first group
+    first: int
+    last: int
+
+
+class Drawing:
+    """Draws layers into `image` [channels, height, width] and `alpha` [height, width] when constructed."""
+
+    def __init__(
+        self,
+        projector: Projector,
+        blender: Blender,
+        layers: Sequence[Layer],
+        rays: Rays,
+        image: np.ndarray,
+        alpha: np.ndarray,
+    ) -> None:
+        self.image, self.alpha = image, alpha
+        self._projector, self._blender, self._layers, self._rays = projector, blender, layers, rays
+        self._jobs: list[_Job] = []
+        groups = 0
+        for index, layer in enumerate(layers):
+            end = groups + -(-layer.size // LANES)
+            step = max(_MIN_JOB_GROUPS, (end - groups) // _MAX_JOBS_PER_LAYER)
+            self._jobs += [_Job(index, groups, first, min(first + step, end)) for first in range(groups, end, step)]
+            groups = end
+        self._rows, self._visible = scratch((groups * LANES, ROW)), scratch((groups,), np.uint16)
+        self._list_splats(scratch((groups, 4, LANES), np.int32), scratch((groups, LANES)))
+        parallel_map(self._blend, self._tile_spans)
+
+    def _list_splats(self, bounds: np.ndarray, depths_m: np.ndarray) -> None:
+        tiles_y, tiles_x = (-(-side // TILE_PX) for side in self.alpha.shape)
+        counts = np.zeros((max(len(self._jobs), 1), tiles_y + 1, tiles_x + 1), np.int32)
+        project_groups, splats = self._projector.forward, (self._rows, bounds, depths_m, self._visible)
+
+        def project(index: int) -> None:
+            layer, shift, first, last = self._jobs[index]
+            project_groups(first, last, *self._layers[layer], shift, splats)
+            tiles.count_entries(first, last, self._visible, bounds, counts[index])
+
+        parallel_map(project, range(len(self._jobs)))
+        starts = tiles.list_starts(counts)
+        total = int(starts[-1, -1])
+        entries, depth_bits = scratch((total,), np.uint64), depths_m.view(np.uint32)
+
+        def fill(index: int) -> None:
+            _, _, first, last = self._jobs[index]
+            tiles.fill_entries(first, last, self._visible, bounds, depth_bits, tiles_x, starts[index].copy(), entries)
+
+        parallel_map(fill, range(len(self._jobs)))
+        self._lists = starts, entries, scratch((total,), np.uint32), scratch((total,), np.uint64)
+        work = starts[-1] + TILE_PX * np.arange(1, starts.shape[1] + 1)  # even an empty tile has pixels to write
+        cuts = [0, *np.unique(np.searchsorted(work, np.linspace(0, work[-1], 12 * THREADS + 1)[1:]) + 1).tolist()]
+        self._tile_spans = list(zip(cuts[:-1], cuts[1:], strict=True))
+        self._longest_list = int((starts[-1] - starts[0]).max())
+
+    def _blend(self, span: tuple[int, int]) -> None:
+        tiles.sort_lists(*span, *self._lists[:3], scratch((2, self._longest_list), np.uint64))
+        state, batch = map(scratch, self._blender.workspace())
+        self._blender.forward(*span, self._lists, self._rows, self._rays, state, batch, self.image, self.alpha)
+
+    def backward(self, by_image: np.ndarray, by_alpha: np.ndarray, gradients: Sequence[Any]) -> list[LayerGradient]:
+        """Write each layer's gradients into its tables in `gradients`. Groups with none are left as they were."""
+        starts, entries, _, drawn = self._lists
+        by_entry, by_row = scratch((len(entries), ROW)), scratch(self._rows.shape)
+        results, pulls = (self.image, self.alpha), (by_image, by_alpha)
+        unblend_tiles, unproject_groups = self._blender.backward, self._projector.backward
+
+        def unblend(span: tuple[int, int]) -> None:
+            state, batch = map(scratch, self._blender.workspace())
+            unblend_tiles(*span, self._lists, self._rows, self._rays, state, batch, results, pulls, by_entry)
+
+        parallel_map(unblend, self._tile_spans)
+        touched = [np.empty(-(-layer.size // LANES), np.uint16) for layer in self._layers]
+        by_job = np.empty((len(self._jobs), LANES), np.float32)
+
+        def unproject(index: int) -> None:
+            layer, shift, first, last = self._jobs[index]
+            tables, _, settings = self._layers[layer]
+            tiles.sum_entries(index, first, last, self._visible, starts, entries, drawn, by_entry, by_row)
+            outputs = gradients[layer], touched[layer], by_job[index]
+            unproject_groups(first, last, tables, settings, shift, self._visible, by_row, *outputs)
+
+        parallel_map(unproject, range(len(self._jobs)))
+        by_settings = np.zeros((len(self._layers), LANES))
+        np.add.at(by_settings, [job.layer for job in self._jobs], by_job)
+        return list(map(LayerGradient, touched, by_settings))

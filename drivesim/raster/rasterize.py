@@ -1,0 +1,181 @@
+"""`gsplat.rasterization` for the CPU, under torch autograd."""
+
+from functools import cache
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from drivesim.compute.buffers import scratch
+from drivesim.compute.formula import Value, Values, dot
+from drivesim.compute.simd import record_reader, record_writer
+from drivesim.compute.threads import parallel_map
+from drivesim.errors import InputError
+from drivesim.raster import pinhole
+from drivesim.raster.blending import Blender
+from drivesim.raster.drawing import Drawing, Layer
+from drivesim.raster.gaussian import direction, harmonics, move, scaled, unit_axes
+from drivesim.raster.pinhole import ELLIPSE, Pinhole
+from drivesim.raster.projection import Projector, Splat
+
+RenderMode = Literal["RGB", "D", "ED", "RGB+D", "RGB+ED"]
+_POSE = 15  # the view matrix's top rows and the camera's position
+_MAX_CHANNELS = 8  # in one pass
+
+
+@cache
+def _blender(channels: int) -> Blender:
+    def hit(row: Values, pixel: Values) -> tuple[Value, Values]:
+        return pinhole.log_alpha(row, pixel), row[ELLIPSE : ELLIPSE + channels]
+
+    return Blender(
+        f"gsplat_{channels}", 2, channels, hit, pinhole.reach, ELLIPSE + channels, 1e-4, stop_like_gsplat=True
+    )
+
+
+@cache
+def _projector(colours: int, sh_degree: int | None, depth: bool, antialiased: bool) -> Projector:
+    def project(gaussian: Values, settings: Values) -> Splat:
+        mean, quaternion, scales, opacity, values = (
+            gaussian[:3],
+            gaussian[3:7],
+            gaussian[7:10],
+            gaussian[10],
+            gaussian[11:],
+        )
+        axes = scaled(unit_axes(quaternion), scales)
+        splat = pinhole.ellipse(settings[:12], Pinhole(*settings[_POSE:]), mean, axes, opacity, antialiased)
+        if sh_degree is not None:
+            basis = harmonics(sh_degree, direction(settings[12:_POSE], mean)[0])
+            values = [np.maximum(dot(basis, values[channel::3]) + 0.5, 0.0) for channel in range(3)]
+        return splat._replace(row=(*splat.row, *values, *(splat.depth_m,) * depth))
+
+    def nearby(gaussian: Values, settings: Values) -> Value:
+        return move(settings[:12], gaussian[:3])[2] > 0
+
+    widths = 3, 4, 3, 1, colours if sh_degree is None else 3 * (sh_degree + 1) ** 2
+    name = f"gsplat_{colours}_{sh_degree}_{depth}_{antialiased}"
+    read, write, settings = record_reader(*widths), record_writer(*widths), _POSE + len(Pinhole._fields)
+    return Projector(name, read, write, settings, _POSE, ELLIPSE + colours + depth, project, nearby)
+
+
+class _Splatting(torch.autograd.Function):
+    """One camera."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, projector: Projector, camera: Pinhole, pose: Tensor, *tables: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        blender = _blender(projector.learned - ELLIPSE)
+        settings = np.array([*pose.tolist(), *camera], np.float32)
+        layer = Layer(tuple(table.detach().numpy() for table in tables), len(tables[0]), settings)
+        image, alpha = (
+            scratch((camera.height_px, camera.width_px, blender.channels)),
+            scratch((camera.height_px, camera.width_px)),
+        )
+        rays = pinhole.pixel_rays(camera.width_px, camera.height_px)
+        drawing = Drawing(projector, blender, [layer], rays, image.transpose(2, 0, 1), alpha)
+        ctx.drawing = drawing if any(ctx.needs_input_grad) else None
+        results = torch.from_numpy(image), torch.from_numpy(alpha)
+        ctx.save_for_backward(*tables, *results)  # so that torch notices if one is changed in place
+        return results
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, by_image: Tensor, by_alpha: Tensor) -> tuple[Tensor | None, ...]:
+        # NumPy and not torch: after each large operation, torch's threads spin on the cores that the kernels need.
+        gradients = tuple(scratch(table.shape) for table in ctx.saved_tensors[:-2])
+        parallel_map(lambda gradient: gradient.fill(0), gradients)
+        pulls = by_image.numpy().transpose(2, 0, 1), np.ascontiguousarray(by_alpha.numpy())
+        [layer] = ctx.drawing.backward(*pulls, [gradients])
+        return None, None, torch.from_numpy(layer.by_settings[:_POSE]).float(), *map(torch.from_numpy, gradients)
+
+
+def _stack(tensors: list[Tensor]) -> Tensor:
+    return tensors[0][None] if len(tensors) == 1 else torch.stack(tensors)
+
+
+def _check_shape(name: str, tensor: Tensor, *allowed: tuple[int | str, ...]) -> None:
+    """A letter in a shape stands for any size."""
+    if tensor.device.type != "cpu":
+        raise InputError(f"{name} is on {tensor.device}; rasterize runs on the CPU only")
+    for shape in allowed:
+        if len(shape) == tensor.ndim and all(
+            isinstance(a, str) or a == b for a, b in zip(shape, tensor.shape, strict=True)
+        ):
+            return
+    wanted = " or ".join(f"[{', '.join(map(str, shape))}]" for shape in allowed)
+    raise InputError(f"{name} has shape {list(tensor.shape)}, but must be {wanted}")
+
+
+def rasterize(
+    means: Tensor,
+    quats: Tensor,
+    scales: Tensor,
+    opacities: Tensor,
+    colors: Tensor,
+    viewmats: Tensor,
+    Ks: Tensor,
+    width: int,
+    height: int,
+    *,
+    near_plane: float = 0.01,
+    far_plane: float = 1e10,
+    eps2d: float = 0.3,
+    sh_degree: int | None = None,
+    backgrounds: Tensor | None = None,
+    render_mode: RenderMode = "RGB",
+    rasterize_mode: Literal["classic", "antialiased"] = "classic",
+    packed: bool = True,
+) -> tuple[Tensor, Tensor, dict[str, int]]:
+    """Draw N Gaussians from C cameras: colours [C, height, width, D], alphas [C, height, width, 1] and the sizes.
+
+    The arguments mean what they do in `gsplat.rasterization`, and all tensors but `Ks` receive gradients. `colors` is
+    [N, D] or [C, N, D]; with `sh_degree`, [N, K, 3] or [C, N, K, 3]. `packed` changes no result, and is ignored.
+    """
+    _check_shape("means", means, ("N", 3))
+    _check_shape("viewmats", viewmats, ("C", 4, 4))
+    count, cameras = len(means), len(viewmats)
+    per_gaussian = (count, "D") if sh_degree is None else (count, "K", 3)
+    _check_shape("quats", quats, (count, 4))
+    _check_shape("scales", scales, (count, 3))
+    _check_shape("opacities", opacities, (count,))
+    _check_shape("colors", colors, per_gaussian, (cameras, *per_gaussian))
+    _check_shape("Ks", Ks, (cameras, 3, 3))
+    if backgrounds is not None:
+        _check_shape("backgrounds", backgrounds, (cameras, colors.shape[-1]))
+    if sh_degree is not None and not (sh_degree >= 0 and (sh_degree + 1) ** 2 <= colors.shape[-2]):
+        raise InputError(f"sh_degree {sh_degree} does not fit {colors.shape[-2]} coefficients")
+    if render_mode not in ("RGB", "D", "ED", "RGB+D", "RGB+ED") or rasterize_mode not in ("classic", "antialiased"):
+        raise InputError(f"unknown render_mode {render_mode!r} or rasterize_mode {rasterize_mode!r}")
+    if min(width, height, cameras, colors.shape[-1]) < 1:
+        raise InputError("width, height and the numbers of cameras and channels must be at least 1")
+
+    geometry = [tensor.float().contiguous() for tensor in (means, quats, scales, opacities[:, None])]
+    images, coverages = [], []
+    for index, view in enumerate(viewmats.float()):
+        (fx, _, cx), (_, fy, cy), _ = Ks[index].tolist()
+        camera = Pinhole(fx, fy, cx, cy, width, height, near_plane, far_plane, eps2d)
+        pose = torch.cat([view[:3].flatten(), view.new_zeros(3) if sh_degree is None else view.inverse()[:3, 3]])
+        values = (colors if colors.ndim == len(per_gaussian) else colors[index]).float().flatten(1)
+        chunks = values.split(_MAX_CHANNELS, 1) if sh_degree is None and values.shape[1] > _MAX_CHANNELS else [values]
+        parts = []
+        for chunk in chunks if "RGB" in render_mode else chunks[-1:]:
+            depth = "D" in render_mode and chunk is chunks[-1]
+            projector = _projector(
+                chunk.shape[1] if sh_degree is None else 3, sh_degree, depth, rasterize_mode != "classic"
+            )
+            part, alpha = _Splatting.apply(projector, camera, pose, *geometry, chunk.contiguous())
+            parts.append(part)
+        images.append(parts[0] if len(parts) == 1 else torch.cat(parts, -1))
+        coverages.append(alpha)
+    image, alphas = _stack(images), _stack(coverages)[..., None]
+    if "RGB" not in render_mode:
+        image = image[..., -1:]
+    elif backgrounds is not None:
+        behind = torch.nn.functional.pad(backgrounds.float(), (0, int("D" in render_mode)))
+        image = torch.addcmul(image, 1 - alphas, behind[:, None, None])
+    if "ED" in render_mode:
+        image = torch.cat([image[..., :-1], image[..., -1:] / alphas.clamp(min=1e-10)], -1)
+    return image, alphas, {"width": width, "height": height, "n_cameras": cameras}
