@@ -1,11 +1,13 @@
-"""Output that appears whole or not at all, and the user's cache folder."""
+"""Settings files, output that appears whole or not at all, and the user's cache folder."""
 
 import os
 import secrets
 import shutil
+import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from platformdirs import user_cache_path
 
@@ -15,6 +17,13 @@ from drivesim.errors import InputError
 def cache_dir() -> Path:
     """Where compiled kernels and the demo scene are kept. Deleting it is always safe."""
     return Path(os.environ.get("DRIVESIM_CACHE") or user_cache_path("drivesim"))
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path}: cannot be read as TOML: {error}") from None
 
 
 def _beside(path: Path) -> Path:

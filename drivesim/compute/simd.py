@@ -37,7 +37,7 @@ class Builtin:
     """
 
     def __init__(self, name: str, result: Callable[..., Any], emit: Callable[..., Any]) -> None:
-        self.__name__ = name
+        self.__name__, self.emit = name, emit
         typer = {"key": self, "generic": lambda _, arguments, keywords: result(*arguments)(*arguments)}
         self._numba_type_ = types.Function(type(name, (AbstractTemplate,), typer))
         lower_builtin(self, types.VarArg(types.Any))(emit)
@@ -175,3 +175,28 @@ def _emit_totals(context: Any, builder: Any, signature: Any, arguments: Any) -> 
 
 totals = Builtin("totals", lambda planes: types.UniTuple(PLANE, 1), _emit_totals)
 """`totals(planes)` sums each of up to 16 planes, and gives a tuple of one plane with the sums in its lanes."""
+
+
+def _group_arguments(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, list[Any]]:
+    """Restate (groups, number of a group's first row, ...) as (array, offset, stride, ...)."""
+    table, first, *rest = arguments
+    planes = builder.extract_value(context.make_array(signature.args[0])(context, builder, table).shape, 1)
+    kinds = signature.args[0], types.intp, types.intp, *signature.args[2:]
+    return signature.return_type(*kinds), [table, builder.mul(first, planes), planes.type(LANES), *rest]
+
+
+@cache
+def group_reader(count: int) -> Builtin:
+    """Like `record_reader`, for rows that are already stored as [groups, planes, lanes]."""
+
+    def emit(context: Any, builder: Any, *call: Any) -> Any:
+        return plane_reader(count).emit(context, builder, *_group_arguments(context, builder, *call))
+
+    return Builtin(f"read_group_{count}", lambda *_: types.UniTuple(PLANE, count), emit)
+
+
+write_group = Builtin(
+    "write_group",
+    lambda *_: types.none,
+    lambda context, builder, *call: _emit_write_planes(context, builder, *_group_arguments(context, builder, *call)),
+)

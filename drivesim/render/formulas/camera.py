@@ -1,0 +1,80 @@
+"""A scene's Gaussians through a camera. The channels are red, green, blue and inverse depth."""
+
+from functools import cache
+
+import numpy as np
+
+from drivesim.compute.formula import Value, Values, detach, dot, sigmoid
+from drivesim.compute.simd import group_reader, write_group
+from drivesim.geometry.poses import invert
+from drivesim.raster import pinhole
+from drivesim.raster.blending import Blender
+from drivesim.raster.gaussian import direction, harmonics, move, scaled, unit_axes
+from drivesim.raster.pinhole import ELLIPSE, Pinhole
+from drivesim.raster.projection import Projector, Splat
+from drivesim.scene.gaussians import COLOUR, LOG_SCALE, MEAN, OPACITY, QUATERNION, SHEEN, VISUAL_COLUMNS
+from drivesim.sensors.camera import Camera
+from drivesim.weather.fog import seen_through
+
+CHANNELS = 4
+# The backward pass adds these columns to the gradients: how hard pixels pull a splat about, and how many it fills.
+STRAIN, COVERAGE = VISUAL_COLUMNS, VISUAL_COLUMNS + 1
+_NEAR_M, _BLUR_PX2 = 0.3, 0.15
+_POSE, _EYE, _PINHOLE, _EXTINCTION = slice(0, 12), slice(12, 15), slice(15, 24), 24
+
+
+def settings(camera: Camera, camera_from_nodes: np.ndarray, extinction_per_m: float) -> np.ndarray:
+    """One row for each node."""
+    rows = np.empty((len(camera_from_nodes), _EXTINCTION + 1), np.float32)
+    rows[:, _POSE] = camera_from_nodes[:, :3].reshape(-1, 12)
+    rows[:, _EYE] = invert(camera_from_nodes)[:, :3, 3]
+    lens = camera.fx_px, camera.fy_px, camera.cx_px, camera.cy_px, camera.width_px, camera.height_px
+    rows[:, _PINHOLE] = Pinhole(*lens, _NEAR_M, np.inf, _BLUR_PX2)
+    rows[:, _EXTINCTION] = extinction_per_m
+    return rows
+
+
+def _nearby(gaussian: Values, view: Values) -> Value:
+    camera, (x, y, z) = Pinhole(*view[_PINHOLE]), move(view[_POSE], gaussian[MEAN])
+    a, b, c = gaussian[LOG_SCALE]
+    reach_m = 3.4 * np.exp(np.maximum(np.maximum(a, b), c))
+    near = z > camera.near_m
+    for offset, focal, middle, size in (
+        (x, camera.fx_px, camera.cx_px, camera.width_px),
+        (y, camera.fy_px, camera.cy_px, camera.height_px),
+    ):
+        near &= abs(offset * focal + (middle - size / 2) * z) < (size / 2 + 2) * z + reach_m * (focal + size)
+    return near
+
+
+@cache
+def projector(fog: bool) -> Projector:
+    def project(gaussian: Values, view: Values) -> Splat:
+        axes = scaled(unit_axes(gaussian[QUATERNION]), [np.exp(size) for size in gaussian[LOG_SCALE]])
+        camera, opacity = Pinhole(*view[_PINHOLE]), sigmoid(gaussian[OPACITY])
+        splat = pinhole.ellipse(view[_POSE], camera, gaussian[MEAN], axes, opacity, antialiased=True)
+        unit, range_m = direction(view[_EYE], [detach(part) for part in gaussian[MEAN]])
+        basis, sheen = harmonics(1, unit)[1:], gaussian[SHEEN]
+        colour: Values = [base + dot(basis, sheen[3 * k : 3 * k + 3]) for k, base in enumerate(gaussian[COLOUR])]
+        if fog:  # for each Gaussian and not each pixel, so that a soft edge mixes two depths rightly
+            colour = seen_through(colour, range_m, view[_EXTINCTION])
+        return splat._replace(row=(*splat.row, *colour, 1 / splat.depth_m))
+
+    name, read = f"camera_{'fog' if fog else 'clear'}", group_reader(VISUAL_COLUMNS)
+    return Projector(name, read, write_group, _EXTINCTION + 1, 12, ELLIPSE + CHANNELS, project, _nearby, statistics=2)
+
+
+def _hit(row: Values, pixel: Values) -> tuple[Value, Values]:
+    return pinhole.log_alpha(row, pixel), row[ELLIPSE : ELLIPSE + CHANNELS]
+
+
+def _statistics(gradients: Values, weight: Value) -> Values:
+    return abs(gradients[0]) + abs(gradients[1]), weight
+
+
+BLENDER = Blender("camera", 2, CHANNELS, _hit, pinhole.reach, ELLIPSE + CHANNELS, 2e-3, statistics=_statistics)
+
+
+def develop(value: Value, alpha: Value, sky: Value, gain: Value, offset: Value) -> Value:
+    """One channel of a pixel, before the sensor clips it."""
+    return (value + sky - alpha * sky) * gain + offset

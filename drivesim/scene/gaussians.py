@@ -1,0 +1,59 @@
+"""Sets of Gaussians, stored as the kernels read them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from drivesim.compute.simd import LANES
+
+# The columns of every Gaussian, in its node's frame.
+MEAN = slice(0, 3)  # m
+LOG_SCALE = slice(3, 6)  # ln of standard deviations in m
+QUATERNION = slice(6, 10)  # wxyz, of any length
+OPACITY = 10  # logit
+# Those that cameras see go on with:
+COLOUR = slice(11, 14)  # sRGB; above 1 where the cameras saturated
+SHEEN = slice(14, 23)  # first-degree spherical harmonics: three coefficients of red, then of green, then of blue
+VISUAL_COLUMNS = 23
+# Those that LiDARs see go on with:
+INTENSITY = 11  # 0 to 1
+ECHO = 12  # logit of the chance that a hit returns
+LIDAR_COLUMNS = 13
+
+
+@dataclass(frozen=True, eq=False)
+class Gaussians:
+    """Rows in groups of 16, with each column of a group side by side. The last row fills up the last group."""
+
+    groups: np.ndarray  # [groups, columns, 16] float32
+    count: int
+
+    @classmethod
+    def from_rows(cls, rows: np.ndarray) -> "Gaussians":
+        """From [count, columns]. Drawing is quickest if rows that are near in space are near in order."""
+        filled = np.concatenate([rows, np.repeat(rows[-1:], -len(rows) % LANES, 0)], dtype=np.float32)
+        return cls(np.ascontiguousarray(filled.reshape(-1, LANES, rows.shape[1]).mT), len(rows))
+
+    def rows(self) -> np.ndarray:
+        """A copy, as [count, columns]."""
+        return self.groups.mT.copy().reshape(-1, self.groups.shape[1])[: self.count]
+
+    def column(self, index: int) -> np.ndarray:
+        return self.groups[:, index].flatten()[: self.count]
+
+    @cached_property
+    def radius_m(self) -> float:
+        """Of a sphere about the node's origin that holds all that is drawn."""
+        reach_m = np.linalg.norm(self.groups[:, MEAN], axis=1) + 3.4 * np.exp(self.groups[:, LOG_SCALE].max(1))
+        return float(reach_m.max(initial=0))
+
+
+def spatial_order(points_m: np.ndarray, cell_m: float = 0.125) -> np.ndarray:
+    """Indices along a Z-order curve."""
+    cells = ((points_m - points_m.min(0, initial=0)) / cell_m).astype(np.uint64) & np.uint64(2**21 - 1)
+    for shift in (32, 16, 8, 4, 2):  # spread each coordinate's bits to every third place
+        run = shift // 2
+        mask = sum(1 << (bit // run * 3 * run + bit % run) for bit in range(21))
+        cells = (cells | cells << np.uint64(shift)) & np.uint64(mask)
+    return np.argsort(cells[:, 0] | cells[:, 1] << np.uint64(1) | cells[:, 2] << np.uint64(2), kind="stable")
