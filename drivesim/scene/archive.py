@@ -1,0 +1,108 @@
+"""The container under a scene file: an uncompressed zip of JSON and .npy parts, checked as it is read."""
+
+import io
+import math
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from drivesim.errors import InputError
+
+# What a part may hold. Values of another type are written as the last.
+SINGLE, REAL, BOOL = ("<f4",), ("<f4", "<f8"), ("|b1",)
+Types = tuple[str, ...]
+
+MANIFEST = "scene.json"  # always the first part, so that even a cut-off file is recognised
+
+
+def looks_like_scene(path: Path) -> bool:
+    """Whether the file begins as a scene file of any version does. It may still be damaged."""
+    with path.open("rb") as file:
+        start = file.read(30 + len(MANIFEST))  # a zip's first header, and the name after it
+    return start.startswith(b"PK\x03\x04") and start[30:] == MANIFEST.encode()
+
+
+class Writer:
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self._archive = archive
+
+    def write(self, name: str, content: bytes | memoryview) -> None:
+        entry = zipfile.ZipInfo(name)  # dated 1980, so that equal scenes give equal bytes
+        entry.create_system, entry.external_attr = 3, 0o644 << 16
+        self._archive.writestr(entry, content)
+
+    def array(self, name: str, values: np.ndarray, types: Types = REAL) -> None:
+        values = np.asarray(values)
+        values = np.ascontiguousarray(values, values.dtype if values.dtype.str in types else types[-1])
+        _require_finite(name, values)
+        content = io.BytesIO()
+        np.lib.format.write_array(content, values, (1, 0), allow_pickle=False)
+        self.write(f"{name}.npy", content.getbuffer())
+
+
+class Reader:
+    """Raises ValueError for whatever is wrong with a part."""
+
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self._archive = archive
+
+    def read(self, name: str) -> bytes:
+        """The part's bytes, once they have matched their checksum."""
+        try:
+            return self._archive.read(name)
+        except KeyError:
+            raise ValueError(f"{name} is missing") from None
+
+    def array(self, name: str, *shape: int | None, types: Types = REAL) -> np.ndarray:
+        """A read-only array. None in `shape` stands for any length."""
+        content = self.read(f"{name}.npy")
+        stream = io.BytesIO(content)
+        if np.lib.format.read_magic(stream) != (1, 0):
+            raise ValueError(f"{name} is not in version 1.0 of the .npy format")
+        found, by_column, dtype = np.lib.format.read_array_header_1_0(stream)
+        if dtype.str not in types:
+            raise ValueError(f"{name} has type {dtype.str}, not {' or '.join(types)}")
+        if len(found) != len(shape) or any(want not in (None, got) for want, got in zip(shape, found, strict=True)):
+            raise ValueError(f"{name} has shape {found}, not {str(shape).replace('None', 'N')}")
+        if math.prod(found) * dtype.itemsize != len(content) - stream.tell():
+            raise ValueError(f"{name} does not have the size that its header gives")
+        values = np.frombuffer(content, dtype, offset=stream.tell()).reshape(found, order="F" if by_column else "C")
+        _require_finite(name, values)
+        return values
+
+
+def _require_finite(name: str, values: np.ndarray) -> None:
+    if not np.isfinite(values).all():
+        raise ValueError(f"{name} holds values that are not finite")
+
+
+@contextmanager
+def read_archive(path: Path) -> Iterator[Reader]:
+    """Every fault of the file, here or in the block, comes out as one line that names it."""
+    try:
+        size = path.stat().st_size
+        recognised = looks_like_scene(path)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+    if not size:
+        raise InputError(f"{path}: is empty")
+    if not zipfile.is_zipfile(path):
+        raise InputError(f"{path}: {'is cut off, or damaged at its end' if recognised else 'is not a scene file'}")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if not recognised and MANIFEST not in archive.namelist():
+                raise InputError(f"{path}: is not a scene file")
+            # With these two, reading takes no more memory than the file is long.
+            if any(entry.compress_type != zipfile.ZIP_STORED for entry in archive.infolist()):
+                raise ValueError("it has compressed parts")
+            if sum(max(entry.file_size, entry.compress_size) for entry in archive.infolist()) > size:
+                raise ValueError("its parts claim to be larger than the file")
+            yield Reader(archive)
+    except InputError:
+        raise
+    except (zipfile.BadZipFile, ValueError, EOFError, OSError, RuntimeError) as error:
+        cause = str(error).partition("\n")[0][:200] or "a part ends early"
+        raise InputError(f"{path}: is damaged: {cause}") from None

@@ -1,0 +1,209 @@
+"""Between a Scene and its file. docs/scene-file.md gives the layout.
+
+To store one more number, add it to its record in manifest.py. To store one more array, add a line to both halves here.
+"""
+
+import math
+import zipfile
+from pathlib import Path
+
+import numpy as np
+from pydantic import ValidationError
+
+from drivesim.errors import InputError
+from drivesim.files import atomic_file
+from drivesim.geometry.boxes import Track
+from drivesim.geometry.ground import HeightField
+from drivesim.geometry.trajectory import Trajectory
+from drivesim.scene import gaussians as column
+from drivesim.scene.archive import BOOL, MANIFEST, SINGLE, Reader, Writer, read_archive
+from drivesim.scene.gaussians import Gaussians
+from drivesim.scene.graph import Actor, Node, Recording, Scene, Sky
+from drivesim.scene.manifest import VERSION, ActorRecord, Header, Manifest
+from drivesim.scene.response import RANGE_BINS, Exposure, LidarResponse
+from drivesim.sensors.camera import Camera
+from drivesim.sensors.lidar import Lidar
+from drivesim.sensors.rig import Rig, Vehicle
+
+# Each field's name on disk, its columns in memory, and its shape for one Gaussian.
+_Fields = dict[str, tuple[int | slice, tuple[int, ...]]]
+_SHAPE: _Fields = {
+    "means_m": (column.MEAN, (3,)),
+    "log_scales": (column.LOG_SCALE, (3,)),
+    "quaternions": (column.QUATERNION, (4,)),
+    "opacity_logits": (column.OPACITY, ()),
+}
+_VISUAL: _Fields = {**_SHAPE, "colours": (column.COLOUR, (3,)), "harmonics": (column.SHEEN, (3, 3))}
+_LIDAR: _Fields = {**_SHAPE, "intensities": (column.INTENSITY, ()), "echo_logits": (column.ECHO, ())}
+
+
+def save_scene(scene: Scene, path: str | Path) -> None:
+    """Write one file, which replaces any that is there only once it is whole."""
+    with atomic_file(Path(path).expanduser()) as partial, zipfile.ZipFile(partial, "w") as archive:
+        try:
+            _write(Writer(archive), scene)
+        except ValueError as error:
+            raise InputError(f"{path}: not written, because the scene is not valid: {_cause(error)}") from None
+
+
+def load_scene(path: str | Path) -> Scene:
+    with read_archive(Path(path).expanduser()) as parts:
+        text = parts.read(MANIFEST)
+        try:
+            if (version := Header.model_validate_json(text).version) > VERSION:
+                raise InputError(
+                    f"{path}: is a version {version} scene, but this drivesim reads up to {VERSION}; upgrade drivesim"
+                )
+            manifest = Manifest.model_validate_json(text)
+        except ValidationError as error:
+            raise ValueError(_cause(error)) from None
+        return _read(parts, manifest)
+
+
+def _cause(error: ValueError) -> str:
+    if not isinstance(error, ValidationError):
+        return str(error)
+    first = error.errors()[0]
+    return f"{'.'.join(map(str, first['loc'])) or MANIFEST}: {first['msg']}"
+
+
+def _write(parts: Writer, scene: Scene) -> None:
+    recording, rig = scene.recording, scene.rig
+    manifest = Manifest.of(
+        recording,
+        format="drivesim-scene",
+        version=VERSION,
+        vehicle=rig.vehicle,
+        cameras=rig.cameras,
+        lidars=rig.lidars,
+        terrain=scene.terrain,
+        sky_colour=scene.sky.colour,
+        actors=[ActorRecord.of(actor.track, parked=actor.parked) for actor in scene.actors.values()],
+        exposures=list(scene.exposures),
+        responses=scene.responses,
+    )
+    parts.write(MANIFEST, manifest.model_dump_json(indent=1).encode())
+    _write_path(parts, "ego", recording.ego)
+    parts.array("terrain/heights_m", scene.terrain.heights_m)
+    for k, camera in enumerate(rig.cameras):
+        parts.array(f"cameras/{k}/ego_from_sensor", camera.ego_from_sensor)
+    for k, lidar in enumerate(rig.lidars):
+        parts.array(f"lidars/{k}/ego_from_sensor", lidar.ego_from_sensor)
+        parts.array(f"lidars/{k}/elevations_rad", lidar.elevations_rad)
+        parts.array(f"lidars/{k}/origins_m", lidar.origins_m)
+    for k, exposure in enumerate(scene.exposures.values()):
+        parts.array(f"exposures/{k}/times_s", exposure.times_s)
+        parts.array(f"exposures/{k}/gains", exposure.settings[:, :3])
+        parts.array(f"exposures/{k}/offsets", exposure.settings[:, 3:])
+    for k, response in enumerate(scene.responses.values()):
+        parts.array(f"responses/{k}/range_biases_m", response.range_biases_m)
+        parts.array(f"responses/{k}/intensity_gains", response.intensity_gains)
+        parts.array(f"responses/{k}/intensity_offsets", response.intensity_offsets)
+        parts.array(f"responses/{k}/blocked", response.blocked, BOOL)
+    _write_gaussians(parts, "sky/visual", scene.sky.visual, _VISUAL)
+    _write_node(parts, "ground", scene.ground)
+    _write_node(parts, "static", scene.static)
+    for k, actor in enumerate(scene.actors.values()):
+        _write_path(parts, f"actors/{k}", actor.track.path)
+        _write_node(parts, f"actors/{k}", actor.node)
+
+
+def _write_path(parts: Writer, folder: str, path: Trajectory) -> None:
+    parts.array(f"{folder}/times_s", path.times_s)
+    parts.array(f"{folder}/world_from_body", path.world_from_body)
+
+
+def _write_node(parts: Writer, folder: str, node: Node) -> None:
+    _write_gaussians(parts, f"{folder}/visual", node.visual, _VISUAL)
+    _write_gaussians(parts, f"{folder}/lidar", node.lidar, _LIDAR)
+
+
+def _write_gaussians(parts: Writer, folder: str, gaussians: Gaussians, fields: _Fields) -> None:
+    rows = gaussians.rows()
+    for name, (columns, shape) in fields.items():
+        parts.array(f"{folder}/{name}", rows[:, columns].reshape(len(rows), *shape), SINGLE)
+
+
+def _read(parts: Reader, manifest: Manifest) -> Scene:
+    cameras = tuple(
+        Camera(ego_from_sensor=_read_poses(parts, f"cameras/{k}/ego_from_sensor"), **dict(camera))
+        for k, camera in enumerate(manifest.cameras)
+    )
+    lidars = tuple(
+        Lidar(
+            ego_from_sensor=_read_poses(parts, f"lidars/{k}/ego_from_sensor"),
+            elevations_rad=parts.array(f"lidars/{k}/elevations_rad", lidar.beams),
+            origins_m=parts.array(f"lidars/{k}/origins_m", lidar.beams, 2),
+            **lidar.model_dump(exclude={"beams"}),
+        )
+        for k, lidar in enumerate(manifest.lidars)
+    )
+    rig, ego = Rig(cameras, lidars, Vehicle(**dict(manifest.vehicle))), _read_path(parts, "ego")
+    heights_m = parts.array("terrain/heights_m", None, None)
+    if min(heights_m.shape) < 2:
+        raise ValueError("terrain/heights_m is smaller than 2 x 2")
+    actors = {}
+    for k, actor in enumerate(manifest.actors):
+        track = Track(actor.name, actor.label, actor.size_m, _read_path(parts, f"actors/{k}"))
+        actors[actor.name] = Actor(track, _read_node(parts, f"actors/{k}"), actor.parked)
+    return Scene(
+        recording=Recording(manifest.name, rig, ego, manifest.frames, manifest.sensor_times_s, manifest.held_out),
+        terrain=HeightField(heights_m=heights_m, **dict(manifest.terrain)),
+        sky=Sky(_read_gaussians(parts, "sky/visual", _VISUAL), manifest.sky_colour),
+        ground=_read_node(parts, "ground"),
+        static=_read_node(parts, "static"),
+        actors=actors,
+        exposures={name: _read_exposure(parts, f"exposures/{k}") for k, name in enumerate(manifest.exposures)},
+        responses={
+            name: LidarResponse(**_read_response(parts, f"responses/{k}"), **dict(response))
+            for k, (name, response) in enumerate(manifest.responses.items())
+        },
+    )
+
+
+def _read_poses(parts: Reader, name: str, *count: int) -> np.ndarray:
+    poses = parts.array(name, *count, 4, 4)
+    rotations = poses[..., :3, :3].clip(-2, 2)
+    if not np.allclose(rotations @ rotations.mT, np.eye(3), atol=0.01):
+        raise ValueError(f"{name} is not a rigid pose")
+    return poses
+
+
+def _read_times(parts: Reader, folder: str) -> np.ndarray:
+    times_s = parts.array(f"{folder}/times_s", None)
+    if not len(times_s) or (np.diff(times_s) <= 0).any():
+        raise ValueError(f"{folder}/times_s is empty or does not rise")
+    return times_s
+
+
+def _read_path(parts: Reader, folder: str) -> Trajectory:
+    times_s = _read_times(parts, folder)
+    return Trajectory(times_s, _read_poses(parts, f"{folder}/world_from_body", len(times_s)))
+
+
+def _read_exposure(parts: Reader, folder: str) -> Exposure:
+    times_s = _read_times(parts, folder)
+    halves = [parts.array(f"{folder}/{name}", len(times_s), 3) for name in ("gains", "offsets")]
+    return Exposure(times_s, np.hstack(halves))
+
+
+def _read_response(parts: Reader, folder: str) -> dict[str, np.ndarray]:
+    blocked = parts.array(f"{folder}/blocked", None, None, types=BOOL)
+    return {
+        "blocked": blocked,
+        "range_biases_m": parts.array(f"{folder}/range_biases_m", len(blocked)),
+        "intensity_gains": parts.array(f"{folder}/intensity_gains", len(blocked), RANGE_BINS),
+        "intensity_offsets": parts.array(f"{folder}/intensity_offsets", len(blocked), RANGE_BINS),
+    }
+
+
+def _read_node(parts: Reader, folder: str) -> Node:
+    return Node(_read_gaussians(parts, f"{folder}/visual", _VISUAL), _read_gaussians(parts, f"{folder}/lidar", _LIDAR))
+
+
+def _read_gaussians(parts: Reader, folder: str, fields: _Fields) -> Gaussians:
+    count = len(parts.array(f"{folder}/opacity_logits", None, types=SINGLE))
+    rows = np.empty((count, sum(math.prod(shape) for _, shape in fields.values())), np.float32)
+    for name, (columns, shape) in fields.items():
+        rows[:, columns] = parts.array(f"{folder}/{name}", count, *shape, types=SINGLE).reshape(rows[:, columns].shape)
+    return Gaussians.from_rows(rows)
