@@ -26,7 +26,7 @@ _HOMES = {
 }
 __all__ = list(_HOMES)
 
-gymnasium.register("R3EDrive-v0", entry_point="drivesim.sim.env:DriveEnv")
+gymnasium.register("R3EDrive-v0", entry_point="drivesim.sim.env:DriveEnv", order_enforce=False)
 
 
 def __getattr__(name: str) -> Any:

@@ -20,9 +20,14 @@ class Track:
     size_m: tuple[float, float, float]  # length, width, height
     path: Trajectory  # of the box's centre
 
+    @property
+    def span_s(self) -> tuple[float, float]:
+        """From when to when it is present."""
+        return float(self.path.times_s[0]) - _PRESENCE_MARGIN_S, float(self.path.times_s[-1]) + _PRESENCE_MARGIN_S
+
     def present(self, time_s: float) -> bool:
-        times_s = self.path.times_s
-        return bool(times_s[0] - _PRESENCE_MARGIN_S <= time_s <= times_s[-1] + _PRESENCE_MARGIN_S)
+        first_s, last_s = self.span_s
+        return bool(first_s <= time_s <= last_s)
 
 
 def inside_box(world_from_box: np.ndarray, size_m: np.ndarray | tuple[float, ...], points_m: np.ndarray) -> np.ndarray:

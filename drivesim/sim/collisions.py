@@ -1,0 +1,75 @@
+"""What the ego runs into: actors' boxes, and the cells that the static world fills at the height of its body."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from drivesim.scene.gaussians import MEAN, OPACITY
+from drivesim.scene.graph import Scene
+from drivesim.sensors.rig import Vehicle
+from drivesim.sim.plane import Footprints, as_xy, from_above, overlap
+from drivesim.sim.vehicle import footprints
+
+CELL_M = 0.1
+_BUMPER_M = 0.35  # clears kerbs, and the terrain's own error
+_NEIGHBOURS, _NEIGHBOURHOOD_M = 3, 0.6  # an opaque Gaussian with fewer others this near is a stray
+_CORRIDOR_MARGIN_M = 0.3
+_NO_TURN = np.ones(1, complex)
+
+
+def _solid_points_m(scene: Scene, vehicle: Vehicle) -> np.ndarray:
+    gaussians = scene.static.lidar if scene.static.lidar.count else scene.static.visual
+    means_m = np.column_stack([gaussians.column(k) for k in range(MEAN.start, MEAN.stop)]).astype(float)
+    means_m = means_m[gaussians.column(OPACITY) > 0]
+    heights_m = means_m[:, 2] - scene.terrain.height_m(means_m[:, :2])
+    raised = heights_m > _BUMPER_M
+    witnesses_m = means_m[raised & (heights_m < vehicle.height_m + _NEIGHBOURHOOD_M)]
+    candidates_m = means_m[raised & (heights_m < vehicle.height_m)]
+    gaps_m, _ = KDTree(witnesses_m).query(candidates_m, [_NEIGHBOURS + 1], distance_upper_bound=_NEIGHBOURHOOD_M)
+    return candidates_m[np.isfinite(gaps_m[:, 0])]
+
+
+def _corridor(scene: Scene) -> Footprints:
+    """The logged car, at least once in every cell of its way."""
+    frames_s = np.array(list(scene.recording.frames.values()))
+    positions_m, _ = from_above(scene.recording.ego.at(frames_s))
+    samples = np.append(0, np.ceil(abs(np.diff(positions_m)) / CELL_M + 1e-9).cumsum())
+    poses = scene.recording.ego.at(np.interp(np.arange(samples[-1] + 1), samples, frames_s))
+    return footprints(scene.rig.vehicle, *from_above(poses), _CORRIDOR_MARGIN_M)
+
+
+class Obstacles:
+    """An occupancy grid. Only its filled cells are kept, so it grows with the drive and not with the area around it."""
+
+    def __init__(self, cells_m: np.ndarray) -> None:
+        self.cells_m, self._tree = cells_m, KDTree(as_xy(cells_m))
+
+    @classmethod
+    def of(cls, scene: Scene, vehicle: Vehicle) -> "Obstacles":
+        """Wherever the logged car drove is free, whatever the reconstruction put there."""
+        x, y = np.round(_solid_points_m(scene, vehicle)[:, :2] / CELL_M).T
+        filled = cls(np.unique(x + 1j * y) * CELL_M)
+        free, corridor = np.zeros(len(filled.cells_m), bool), _corridor(scene)
+        for first in range(0, len(corridor.centre_m), 16):
+            run = slice(first, first + 16)
+            near, inside = filled._under(Footprints(corridor.centre_m[run], corridor.heading[run], corridor.half_m))
+            free[near[inside.any(1)]] = True
+        return cls(filled.cells_m[~free])
+
+    def _under(self, run: Footprints) -> tuple[np.ndarray, np.ndarray]:
+        """The cells near a short run of footprints, and which is in which: [cells, footprints]."""
+        middle_m = run.centre_m[len(run.centre_m) // 2]
+        radius_m = abs(run.centre_m - middle_m).max() + abs(run.half_m)
+        near = np.array(self._tree.query_ball_point((middle_m.real, middle_m.imag), radius_m), np.intp)
+        if not len(near):
+            return near, np.zeros((0, len(run.centre_m)), bool)
+        return near, overlap(run, Footprints(self.cells_m[near, None], _NO_TURN, 0j))
+
+    def touched(self, run: Footprints) -> np.ndarray:
+        return self._under(run)[1].any(0)
+
+
+def actors_touched(run: Footprints, actors: Footprints, present: np.ndarray) -> np.ndarray:
+    """[times, actors], from the ego's footprints [times] and the actors' [times, actors]."""
+    ego = Footprints(run.centre_m[:, None], run.heading[:, None], run.half_m)
+    near = present & (abs(actors.centre_m - ego.centre_m) <= abs(actors.half_m) + abs(ego.half_m))
+    return near & overlap(ego, actors) if near.any() else near

@@ -1,0 +1,91 @@
+"""What passes between a policy and the environment."""
+
+import math
+import reprlib
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from drivesim.errors import InputError
+from drivesim.sensors.rig import Rig, Vehicle
+from drivesim.sim import route
+from drivesim.sim.vehicle import MAX_ACCELERATION_M_S2, MAX_BRAKING_M_S2, MAX_SPEED_M_S, MAX_STEERING_RAD, Ego
+from drivesim.state.frame import Frame
+
+SPEED, ACCELERATION, YAW_RATE, STEERING = range(4)  # the entries of `ego`
+_ROUTE_REACH_M = 100.0
+_MAX_SIDE_PX = 8192
+
+
+def chosen_rig(rig: Rig, sensors: str | Iterable[str] | None, resolution: Any) -> Rig:
+    if sensors is not None:
+        if not isinstance(sensors, Iterable):
+            raise InputError(f"sensors must be a list of names, not {reprlib.repr(sensors)}")
+        rig = rig.select([sensors] if isinstance(sensors, str) else map(str, sensors))
+    if taken := sorted({"ego", "route"} & set(rig.sensors)):
+        raise InputError(f"a sensor cannot be named {taken[0]}: the observation has an entry of that name")
+    if resolution is None:
+        return rig
+    sides = list(resolution) if isinstance(resolution, Iterable) else []
+    if len(sides) != 2 or not all(isinstance(side, Integral) and 1 <= int(side) <= _MAX_SIDE_PX for side in sides):
+        raise InputError(
+            f"resolution must be (width, height) in whole pixels from 1 to {_MAX_SIDE_PX}, not {resolution!r}"
+        )
+    return rig.resized(*map(int, sides))
+
+
+def read_action(action: Any) -> tuple[float, float]:
+    """Steer and accelerate, clipped to [-1, 1]."""
+    try:
+        values = np.asarray(action, float)
+    except (TypeError, ValueError):
+        raise InputError(f"an action is two numbers (steer, accelerate), not {reprlib.repr(action)}") from None
+    if values.shape != (2,):
+        raise InputError(f"an action is two numbers (steer, accelerate), but this one has shape {values.shape}")
+    steer, accelerate = values.tolist()
+    if not (math.isfinite(steer) and math.isfinite(accelerate)):
+        raise InputError(f"the action holds NaN or infinity: steer is {steer}, accelerate is {accelerate}")
+    return min(max(steer, -1.0), 1.0), min(max(accelerate, -1.0), 1.0)
+
+
+def observation_space(rig: Rig) -> spaces.Dict:
+    entries: dict[str, spaces.Space] = {}
+    for camera in rig.cameras:
+        entries[camera.name] = spaces.Box(0, 255, (camera.height_px, camera.width_px, 3), np.uint8)
+    for lidar in rig.lidars:
+        high = np.full((lidar.beams, lidar.columns, 2), (lidar.max_range_m, 1), np.float32)
+        entries[lidar.name] = spaces.Box(np.zeros_like(high), high)
+    turn_rad_s = MAX_SPEED_M_S * math.tan(MAX_STEERING_RAD) / rig.vehicle.wheelbase_m
+    entries["ego"] = spaces.Box(
+        np.array([0, -MAX_BRAKING_M_S2, -turn_rad_s, -MAX_STEERING_RAD], np.float32),
+        np.array([MAX_SPEED_M_S, MAX_ACCELERATION_M_S2, turn_rad_s, MAX_STEERING_RAD], np.float32),
+    )
+    entries["route"] = spaces.Box(-_ROUTE_REACH_M, _ROUTE_REACH_M, (route.POINTS, 2))
+    return spaces.Dict(entries)
+
+
+def ego_entry(ego: Ego, vehicle: Vehicle) -> np.ndarray:
+    yaw_rate_rad_s = ego.speed_m_s * ego.curvature_per_m(vehicle)
+    return np.array([ego.speed_m_s, ego.acceleration_m_s2, yaw_rate_rad_s, ego.steering_rad], np.float32)
+
+
+def sensor_entries(frame: Frame) -> dict[str, np.ndarray]:
+    return frame.images | {name: np.stack([s.range_m, s.intensity], -1) for name, s in frame.sweeps.items()}
+
+
+def calibration(rig: Rig) -> dict[str, dict[str, np.ndarray]]:
+    """The rig as plain arrays, by sensor."""
+    entries = {name: {"ego_from_sensor": sensor.ego_from_sensor.copy()} for name, sensor in rig.sensors.items()}
+    for camera in rig.cameras:
+        entries[camera.name]["intrinsics"] = camera.intrinsics
+    for lidar in rig.lidars:
+        entries[lidar.name] |= {
+            "elevations_rad": lidar.elevations_rad.copy(),
+            "origins_m": lidar.origins_m.copy(),
+            "azimuths_rad": lidar.start_azimuth_rad + lidar.turn_rad * lidar.column_phases,
+            "offsets_s": lidar.column_offsets_s,
+        }
+    return entries
