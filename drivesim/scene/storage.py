@@ -19,7 +19,7 @@ from drivesim.scene import gaussians as column
 from drivesim.scene.archive import BOOL, MANIFEST, SINGLE, Reader, Writer, read_archive
 from drivesim.scene.gaussians import Gaussians
 from drivesim.scene.graph import Actor, Node, Recording, Scene, Sky
-from drivesim.scene.manifest import VERSION, ActorRecord, Header, Manifest
+from drivesim.scene.manifest import VERSION, ActorRecord, Header, Manifest, ResponseRecord
 from drivesim.scene.response import RANGE_BINS, Exposure, LidarResponse
 from drivesim.sensors.camera import Camera
 from drivesim.sensors.lidar import Lidar
@@ -155,7 +155,7 @@ def _read(parts: Reader, manifest: Manifest) -> Scene:
         actors=actors,
         exposures={name: _read_exposure(parts, f"exposures/{k}") for k, name in enumerate(manifest.exposures)},
         responses={
-            name: LidarResponse(**_read_response(parts, f"responses/{k}"), **dict(response))
+            name: _read_response(parts, f"responses/{k}", response)
             for k, (name, response) in enumerate(manifest.responses.items())
         },
     )
@@ -187,14 +187,15 @@ def _read_exposure(parts: Reader, folder: str) -> Exposure:
     return Exposure(times_s, np.hstack(halves))
 
 
-def _read_response(parts: Reader, folder: str) -> dict[str, np.ndarray]:
+def _read_response(parts: Reader, folder: str, record: ResponseRecord) -> LidarResponse:
     blocked = parts.array(f"{folder}/blocked", None, None, types=BOOL)
-    return {
-        "blocked": blocked,
-        "range_biases_m": parts.array(f"{folder}/range_biases_m", len(blocked)),
-        "intensity_gains": parts.array(f"{folder}/intensity_gains", len(blocked), RANGE_BINS),
-        "intensity_offsets": parts.array(f"{folder}/intensity_offsets", len(blocked), RANGE_BINS),
-    }
+    return LidarResponse(
+        blocked=blocked,
+        range_biases_m=parts.array(f"{folder}/range_biases_m", len(blocked)),
+        intensity_gains=parts.array(f"{folder}/intensity_gains", len(blocked), RANGE_BINS),
+        intensity_offsets=parts.array(f"{folder}/intensity_offsets", len(blocked), RANGE_BINS),
+        **dict(record),
+    )
 
 
 def _read_node(parts: Reader, folder: str) -> Node:

@@ -1,0 +1,100 @@
+"""What users type. People script against these spellings."""
+
+import math
+import re
+import sys
+from argparse import ArgumentParser, ArgumentTypeError
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NoReturn
+
+
+class _Parser(ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(allow_abbrev=False, **settings)  # a later option must not break a script's abbreviation
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}\nSee `{self.prog} --help`.\n")
+
+
+def _path(text: str) -> Path:
+    if not text:
+        raise ArgumentTypeError("the path is empty")
+    return Path(text).expanduser()
+
+
+def _frames(text: str) -> range:
+    if not (match := re.fullmatch(r"(\d*):(\d*)", text.strip())):
+        raise ArgumentTypeError(f"{text!r} is not A:B, such as 10:40")
+    if not (frames := range(int(match[1] or 0), int(match[2] or sys.maxsize))):
+        raise ArgumentTypeError(f"{text} holds no frame, because B is excluded and must be above A")
+    return frames
+
+
+def _whole(text: str) -> int:
+    if not text.strip().isdecimal():
+        raise ArgumentTypeError(f"{text!r} is not a whole number of 0 or more")
+    return int(text)
+
+
+def _finite(text: str) -> float:
+    try:
+        if math.isfinite(value := float(text)):
+            return value
+    except ValueError:
+        pass
+    raise ArgumentTypeError(f"{text!r} is not a finite number")
+
+
+def _add_log(command: ArgumentParser) -> None:
+    command.add_argument("log", metavar="LOG", type=_path, help="a KITTI raw or tracking folder, as it ships")
+    command.add_argument("--sequence", metavar="S", help="which log to take, where LOG holds several")
+
+
+def _add_frames(command: ArgumentParser) -> None:
+    command.add_argument("--frames", metavar="A:B", type=_frames, help="only the log's frames A to B, excluding B")
+
+
+def parser() -> ArgumentParser:
+    top = _Parser(
+        prog="drivesim",
+        description="Reconstruct a driving log as Gaussians, then drive in it with camera, LiDAR and weather.",
+        epilog="Start with `drivesim demo`.",
+    )
+    top.add_argument("--version", action="version", version=f"drivesim {version('drivesim')}")
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> ArgumentParser:
+        return commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+
+    add = command("demo", "reconstruct a generated street, drive in it and leave a page to open").add_argument
+    add("-o", "--output", metavar="DIR", type=_path, default="drivesim-demo", help="default: %(default)s")
+
+    inspect = command("inspect", "say what a log holds")
+    _add_log(inspect)
+    inspect.add_argument("--json", action="store_true", help="print one JSON object")
+
+    reconstruct = command("reconstruct", "turn a log into a scene file")
+    _add_log(reconstruct)
+    add = reconstruct.add_argument
+    add("-o", "--output", metavar="SCENE", type=_path, required=True, help="a new file, or a scene file to replace")
+    budget = reconstruct.add_mutually_exclusive_group().add_argument
+    budget("--minutes", metavar="M", type=_finite, help="the whole command's wall time")
+    budget("--steps", metavar="N", type=_whole, help="a number of training steps; with a seed it repeats exactly")
+    add("--holdout", metavar="N", type=_whole, default=0, help="leave out every Nth frame: 4 leaves out 3, 7, 11, ...")
+    add("--cameras", metavar="NAME", nargs="+", help="train on these cameras only; the scene keeps the whole rig")
+    _add_frames(reconstruct)
+    add("--no-boxes", dest="boxes", action="store_false", help="ignore the log's annotated boxes")
+    add("--seed", metavar="N", type=_whole, default=0, help="default: 0")
+    add("--device", choices=("auto", "cpu", "cuda"), default="auto", help="auto is the CPU; there is no CUDA path yet")
+
+    render = command("render", "write a scene's camera and LiDAR data along the logged path or beside it")
+    add = render.add_argument
+    add("scene", metavar="SCENE", type=_path, help="a file from `drivesim reconstruct` or `drivesim demo`")
+    add("-o", "--output", metavar="DIR", type=_path, required=True, help="a new or empty folder")
+    add("--format", choices=("kitti",), default="kitti", help="kitti is a KITTI raw drive")
+    add("--shift", metavar="METRES", type=_finite, default=0.0, help="move the car to its left; negative is right")
+    _add_frames(render)
+    add("--weather", metavar="SPEC", help="clear, haze, fog, visibility_m=NUMBER or a .toml file; default: as recorded")
+    add("--seed", metavar="N", type=_whole, default=0, help="for random weather effects, of which fog has none")
+    return top

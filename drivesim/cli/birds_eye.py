@@ -1,0 +1,41 @@
+"""A LiDAR sweep seen from above."""
+
+import cv2
+import numpy as np
+
+from drivesim.geometry.poses import transform
+from drivesim.sensors.lidar import Lidar
+from drivesim.sensors.rig import Vehicle
+from drivesim.state.frame import Scan
+
+WIDTH_PX, HEIGHT_PX = 288, 384
+_PX_PER_M = 6.0
+_EGO_PX = np.array([WIDTH_PX / 2, HEIGHT_PX * 0.68])
+_BACKGROUND, _RING, _EGO = (11, 14, 20), (36, 43, 56), (255, 255, 255)
+_HEIGHTS_M = (0.0, 0.8, 1.6, 3.0, 6.0)
+_COLOURS = np.array([(70, 125, 215), (70, 205, 215), (130, 235, 130), (255, 215, 90), (255, 120, 90)])
+
+
+def _pixels(points_m: np.ndarray) -> np.ndarray:
+    return np.floor(_EGO_PX - points_m[:, 1::-1] * _PX_PER_M).astype(int)
+
+
+def birds_eye(scan: Scan, lidar: Lidar, vehicle: Vehicle) -> np.ndarray:
+    """uint8 RGB. Forward is up, colour is height, and the rings are 10 m apart."""
+    image = np.full((HEIGHT_PX, WIDTH_PX, 3), _BACKGROUND, np.uint8)
+    for radius_m in range(10, 60, 10):
+        cv2.circle(image, _EGO_PX.astype(int).tolist(), round(radius_m * _PX_PER_M), _RING, 1, cv2.LINE_AA)
+    points_m = transform(lidar.ego_from_sensor, scan.points_m)
+    points_m = points_m[np.argsort(points_m[:, 2])]  # the highest is drawn last
+    pixels = _pixels(points_m)
+    inside = ((pixels >= 0) & (pixels < (WIDTH_PX - 1, HEIGHT_PX - 1))).all(1)
+    (x, y), heights_m = pixels[inside].T, points_m[inside, 2]
+    colours = np.column_stack([np.interp(heights_m, _HEIGHTS_M, channel) for channel in _COLOURS.T])
+    image[y, x] = colours
+    upright = heights_m > _HEIGHTS_M[1]  # a wall is one pixel thin from above, so it gets more
+    for right, down in ((1, 0), (0, 1), (1, 1)):
+        image[y[upright] + down, x[upright] + right] = colours[upright]
+    rear_m, side_m = -vehicle.rear_overhang_m, vehicle.width_m / 2
+    corners_px = _pixels(np.array([[rear_m, side_m], [rear_m + vehicle.length_m, -side_m]])).tolist()
+    cv2.rectangle(image, corners_px[0], corners_px[1], _EGO, 1)
+    return image
