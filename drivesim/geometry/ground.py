@@ -27,3 +27,14 @@ class HeightField:
         falls_m = [self.height_m(xy_m - step_m) - self.height_m(xy_m + step_m) for step_m in steps_m]
         normal = np.stack([*falls_m, np.full_like(falls_m[0], self.spacing_m)], -1)
         return normal / np.linalg.norm(normal, axis=-1, keepdims=True)
+
+    def nodes_m(self) -> np.ndarray:
+        """[along x, along y, 3]"""
+        x_m, y_m = np.indices(self.heights_m.shape) * self.spacing_m + np.reshape(self.origin_m, (2, 1, 1))
+        return np.stack([x_m, y_m, self.heights_m], -1)
+
+    def nearest_node(self, xy_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Indices into `heights_m`."""
+        position = np.clip((xy_m - self.origin_m) / self.spacing_m, 0, np.subtract(self.heights_m.shape, 1))
+        node = np.rint(position).astype(np.intp)
+        return node[..., 0], node[..., 1]

@@ -5,7 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
+from drivesim.compute.jit import kernel
 from drivesim.compute.simd import LANES
+from drivesim.compute.threads import parallel_for
 
 # The columns of every Gaussian, in its node's frame.
 MEAN = slice(0, 3)  # m
@@ -39,6 +41,12 @@ class Gaussians:
         """A copy, as [count, columns]."""
         return self.groups.mT.copy().reshape(-1, self.groups.shape[1])[: self.count]
 
+    def take(self, indices: np.ndarray) -> "Gaussians":
+        filled = np.concatenate([indices, np.repeat(indices[-1:], -len(indices) % LANES)])
+        groups = np.empty((len(filled) // LANES, *self.groups.shape[1:]), np.float32)
+        parallel_for(_take, len(groups), self.groups, filled, groups, grain=512)
+        return Gaussians(groups, len(indices))
+
     def column(self, index: int) -> np.ndarray:
         return self.groups[:, index].flatten()[: self.count]
 
@@ -47,6 +55,15 @@ class Gaussians:
         """Of a sphere about the node's origin that holds all that is drawn."""
         reach_m = np.linalg.norm(self.groups[:, MEAN], axis=1) + 3.4 * np.exp(self.groups[:, LOG_SCALE].max(1))
         return float(reach_m.max(initial=0))
+
+
+@kernel
+def _take(first: int, last: int, source: np.ndarray, indices: np.ndarray, target: np.ndarray) -> None:
+    for index in range(first * LANES, last * LANES):
+        for column in range(source.shape[1]):
+            target[index // LANES, column, index % LANES] = source[
+                indices[index] // LANES, column, indices[index] % LANES
+            ]
 
 
 def spatial_order(points_m: np.ndarray, cell_m: float = 0.125) -> np.ndarray:

@@ -1,0 +1,79 @@
+"""Adam on only those Gaussians that a view touched."""
+
+import numpy as np
+from numba import uint64
+
+from drivesim.compute.formula import Value, Values, lanewise
+from drivesim.compute.jit import kernel
+from drivesim.compute.simd import LANES, plane_reader, write_planes
+
+_MOMENTUM, _MEMORY = 0.9, 0.995
+_LANE_BITS = (0.5 ** np.arange(1, LANES + 1)).astype(np.float32)
+_read_one, _read_two, _read_three = plane_reader(1), plane_reader(2), plane_reader(3)
+# The leading columns of a tally. The rest are sums of the statistics that follow a Gaussian's gradients.
+VISITS, TALLIES = 0, 1
+
+
+@lanewise
+def _begin(bits: Value, lane_bits: Values, tally: Values, log_scales: Values) -> tuple[Values, Values, Values]:
+    shifted = bits * lane_bits[0]
+    active = np.where(shifted - np.floor(shifted) >= 0.5, 1.0, 0.0)
+    visits = tally[0] + active
+    trust = np.sqrt(1 - np.exp(visits * np.log(_MEMORY))) * active  # the mean starts low too, which is a warm-up
+    a, b, c = log_scales
+    size_m = np.exp(0.5 * (a + b + c - np.minimum(np.minimum(a, b), c)))
+    return (visits,), (active, trust * size_m), (active, trust)
+
+
+@lanewise
+def _update(value: Values, gradient: Values, moments: Values, pace: Values, rule: Values) -> tuple[Values, Values]:
+    (mean, square), (active, step), (rate, low, high) = moments, pace, rule
+    mean += active * (1 - _MOMENTUM) * (gradient[0] - mean)
+    square += active * (1 - _MEMORY) * (gradient[0] * gradient[0] + 1e-20 - square)
+    return (np.clip(value[0] - rate * step * mean / (np.sqrt(square) + 1e-15), low, high),), (mean, square)
+
+
+@lanewise
+def _add(a: Values, b: Values) -> Values:
+    return (a[0] + b[0],)
+
+
+@kernel
+def adam_step(
+    first: int,
+    last: int,
+    touched: np.ndarray,
+    values: np.ndarray,
+    gradients: np.ndarray,
+    moments: np.ndarray,
+    tallies: np.ndarray,
+    rules: np.ndarray,
+) -> None:
+    """`rules` holds each column's rate, lowest value and highest. The mean's rate is in units of the Gaussian's size."""
+    columns = values.shape[1]
+    for group in range(first, last):
+        if not touched[group]:
+            continue
+        value_at, gradient_at, tally_at = group * columns, group * gradients.shape[1], group * tallies.shape[1]
+        visits, sized_pace, pace = _begin(
+            uint64(touched[group]),
+            _read_one(_LANE_BITS, 0, 0),
+            _read_one(tallies, tally_at * LANES, 0),
+            _read_three(values, (value_at + 3) * LANES, LANES),
+        )
+        write_planes(tallies, tally_at * LANES, 0, visits)
+        for k in range(tallies.shape[1] - TALLIES):
+            at = (tally_at + TALLIES + k) * LANES
+            total = _add(_read_one(tallies, at, 0), _read_one(gradients, (gradient_at + columns + k) * LANES, 0))
+            write_planes(tallies, at, 0, total)
+        for k in range(columns):
+            at = (value_at + k) * LANES
+            value, moment = _update(
+                _read_one(values, at, 0),
+                _read_one(gradients, (gradient_at + k) * LANES, 0),
+                _read_two(moments, 2 * at, LANES),
+                sized_pace if k < 3 else pace,
+                (rules[k, 0], rules[k, 1], rules[k, 2]),
+            )
+            write_planes(values, at, 0, value)
+            write_planes(moments, 2 * at, LANES, moment)

@@ -1,0 +1,179 @@
+"""The loss of one image and its gradient, in three passes over the pixels.
+
+It is a robust colour error, the structural dissimilarity of brightness, and the error in log depth where that is known.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from drivesim.compute.buffers import scratch
+from drivesim.compute.formula import Value, Values, constants, detach, dot, lanewise, pull_back
+from drivesim.compute.jit import kernel
+from drivesim.compute.simd import LANES, plane_reader, scalar_reader, totals, write_planes
+from drivesim.compute.threads import parallel_for, parallel_map, spans
+from drivesim.raster.tiles import add_planes
+from drivesim.render.formulas.camera import develop
+
+MIN_WIDTH_PX = LANES
+_RADIUS = 3
+_WINDOW = np.exp(-0.5 * (np.arange(-_RADIUS, _RADIUS + 1) / 1.5) ** 2)
+_TAPS = (_WINDOW / _WINDOW.sum()).tolist()
+_LANE = np.arange(LANES, dtype=np.float32)
+_DEPTH_CODES_M = 30_000  # a code is 1 + this / depth; so 1 is the sky, and 0 is left for unknown
+_FAR_M = 100.0  # depths beyond this count as much alike
+_read_1, _read_2, _read_3, _read_4, _read_window = map(plane_reader, (1, 2, 3, 4, len(_TAPS)))
+_read_9, _zero = scalar_reader(9), constants(0.0)
+
+
+class Weights(NamedTuple):
+    colour: float
+    knee: float  # colour errors count squared below this, and in proportion above it
+    structure: float
+    depth: float
+    sky: float
+
+
+class Pulls(NamedTuple):
+    """Gradients of the loss, summed and not averaged over pixels."""
+
+    by_image: np.ndarray
+    by_alpha: np.ndarray
+    by_tone: np.ndarray  # sky colour, gains and offsets
+    squared_error: float  # the mean
+
+
+def depth_codes(inverse_depth: np.ndarray, sky: np.ndarray) -> np.ndarray:
+    """From inverse depth in 1/m, which is 0 where unknown."""
+    return np.where(inverse_depth > 0, np.clip(1 + inverse_depth * _DEPTH_CODES_M, 2, 65535), sky).astype(np.uint16)
+
+
+def _colours(drawn: Values, alpha: Value, photo: Values, tone: Values) -> tuple[Values, Values]:
+    """Ours and the photo's. Where the sensor saturated, any colour at least as bright is right."""
+    ours = [develop(drawn[c], alpha, tone[c], tone[3 + c], tone[6 + c]) for c in range(3)]
+    ours = [np.where(code > 254.5, np.minimum(value, 1.0), value) for value, code in zip(ours, photo, strict=True)]
+    return ours, [code * (1 / 255) for code in photo]
+
+
+@lanewise
+def _brightness(drawn: Values, alpha: Values, photo: Values, tone: Values) -> Values:
+    return tuple(dot(colour, (1 / 3,) * 3) for colour in _colours(drawn, alpha[0], photo, tone))
+
+
+@lanewise
+def _blur(window: Values) -> Values:
+    return (dot(_TAPS, window),)
+
+
+@lanewise
+def _moments(x: Values, y: Values) -> Values:
+    squares = [a * a + b * b for a, b in zip(x, y, strict=True)]
+    return dot(_TAPS, x), dot(_TAPS, squares), dot(_TAPS, [a * b for a, b in zip(x, y, strict=True)]), dot(_TAPS, y)
+
+
+@lanewise
+def _dissimilarity_pulls(*windows: Values) -> Values:
+    x, squares, product, y = (dot(_TAPS, window) for window in windows)
+    both, each = 2 * x * y, x * x + y * y
+    similarity = (both + 1e-4) * (2 * product - both + 9e-4) / ((each + 1e-4) * (squares - each + 9e-4))
+    return pull_back((similarity,), (-1.0,), (x, squares, product))
+
+
+@lanewise
+def _pulls(pixel: Values, structure: Values, tone: Values, weights: Values, lane: Values, skip: Value) -> Values:
+    (drawn, (alpha,), photo, (code,)), weight = pixel, Weights(*weights)
+    ours, theirs = _colours(drawn, alpha, photo, tone)
+    errors = [a - b for a, b in zip(ours, theirs, strict=True)]
+    squared = dot(errors, errors) * (1 / 3)
+    by_mean, by_squares, by_product = (dot(_TAPS, window) for window in structure)
+    x, y = dot(ours, (1 / 3,) * 3), dot(theirs, (1 / 3,) * 3)
+    ratio = (np.maximum(drawn[3], 0.0) + 1 / _FAR_M) / ((code - 1) * (1 / _DEPTH_CODES_M) + 1 / _FAR_M)
+    depth_weight = np.where(code > 1.5, weight.depth, np.where(code > 0.5, weight.sky, 0.0))
+    loss = weight.colour * np.sqrt(squared + weight.knee**2) + depth_weight * np.sqrt(np.log2(ratio) ** 2 + 1e-3)
+    loss += weight.structure * x * detach(by_mean + 2 * x * by_squares + y * by_product)
+    gradients = pull_back((loss,), (1.0,), (*drawn, alpha, *tone))
+    return gradients[:4], gradients[4:5], [np.where(lane[0] >= skip, part, 0.0) for part in (*gradients[5:], squared)]
+
+
+@kernel
+def _brightness_rows(
+    first: int, last: int, pixels: tuple[np.ndarray, ...], tone: np.ndarray, padded: np.ndarray
+) -> None:
+    image, alpha, photo, _ = pixels
+    width, settings = alpha.shape[1], _read_9(tone, 0)
+    for y in range(first, last):
+        for start in range(0, width, LANES):
+            x = min(start, width - LANES)  # the last run overlaps the one before it
+            at = y * width + x
+            pair = _brightness(
+                _read_3(image, at, alpha.size), _read_1(alpha, at, 0), _read_3(photo, at, alpha.size), settings
+            )
+            write_planes(padded, (y + _RADIUS) * padded.shape[2] + _RADIUS + x, padded[0].size, pair)
+
+
+@kernel
+def _structure_rows(first: int, last: int, width: int, padded: np.ndarray) -> None:
+    pitch, plane, line = padded.shape[2], padded[0].size, np.empty((4, padded.shape[2]), np.float32)
+    for y in range(first, last):
+        for x in range(0, pitch, LANES):
+            at = y * pitch + x
+            write_planes(
+                line, x, pitch, _moments(_read_window(padded, at, pitch), _read_window(padded, plane + at, pitch))
+            )
+        for start in range(0, width, LANES):
+            x = min(start, width - LANES)
+            pulls = _dissimilarity_pulls(
+                _read_window(line, x, 1),
+                _read_window(line, pitch + x, 1),
+                _read_window(line, 2 * pitch + x, 1),
+                _read_window(line, 3 * pitch + x, 1),
+            )
+            write_planes(padded, 2 * plane + (y + _RADIUS) * pitch + _RADIUS + x, plane, pulls)
+
+
+@kernel
+def _pull_rows(
+    first: int,
+    last: int,
+    pixels: tuple[np.ndarray, ...],
+    tone: np.ndarray,
+    weights: tuple[float, ...],
+    padded: np.ndarray,
+    pulls: np.ndarray,
+) -> np.ndarray:
+    image, alpha, photo, codes = pixels
+    pitch, plane, line = padded.shape[2], padded[0].size, np.empty((3, padded.shape[2]), np.float32)
+    width, size, settings, total = alpha.shape[1], alpha.size, _read_9(tone, 0), _zero()
+    for y in range(first, last):
+        for k in range(3):
+            for x in range(0, pitch, LANES):
+                write_planes(
+                    line, k * pitch + x, 0, _blur(_read_window(padded, (2 + k) * plane + y * pitch + x, pitch))
+                )
+        for start in range(0, width, LANES):
+            x = min(start, width - LANES)
+            at = y * width + x
+            pixel = _read_4(image, at, size), _read_1(alpha, at, 0), _read_3(photo, at, size), _read_1(codes, at, 0)
+            structure = _read_window(line, x, 1), _read_window(line, pitch + x, 1), _read_window(line, 2 * pitch + x, 1)
+            by_image, by_alpha, sums = _pulls(pixel, structure, settings, weights, _read_1(_LANE, 0, 0), start - x)
+            write_planes(pulls, at, size, by_image)
+            write_planes(pulls, 4 * size + at, 0, by_alpha)
+            total = add_planes(total, totals(sums))
+    result = np.empty(LANES, np.float32)
+    write_planes(result, 0, 0, total)
+    return result
+
+
+def image_pulls(
+    image: np.ndarray, alpha: np.ndarray, photo: np.ndarray, codes: np.ndarray, tone: np.ndarray, weights: Weights
+) -> Pulls:
+    """`image` is [4, height, width] as drawn, `photo` uint8 [3, height, width], and `codes` from `depth_codes`."""
+    height, width = alpha.shape
+    padded = scratch((5, height + 2 * _RADIUS, -(-(width + 2 * _RADIUS) // LANES) * LANES))
+    padded[:, :_RADIUS] = padded[:, -_RADIUS:] = padded[..., :_RADIUS] = padded[..., width + _RADIUS :] = 0
+    pixels, tone, pulls = (image, alpha, photo, codes), tone.astype(np.float32), scratch((5, height, width))
+    parallel_for(_brightness_rows, height, pixels, tone, padded, grain=90)
+    parallel_for(_structure_rows, height, width, padded, grain=90)
+    arguments = pixels, tone, tuple(map(float, weights)), padded, pulls
+    sums = np.sum(parallel_map(lambda span: _pull_rows(*span, *arguments), spans(height, 90)), 0)
+    return Pulls(pulls[:4], pulls[4], sums[:9], float(sums[9]) / alpha.size)

@@ -1,0 +1,108 @@
+"""From a log to a scene."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from drivesim.compute import buffers
+from drivesim.errors import InputError
+from drivesim.fitting.budget import Budget, Progress
+from drivesim.fitting.evidence import Evidence, gather, in_memory
+from drivesim.fitting.kernels.photometric import MIN_WIDTH_PX
+from drivesim.fitting.lidar import LidarFit
+from drivesim.fitting.seeding.lidar import seed_lidar
+from drivesim.fitting.seeding.visual import seed_visual
+from drivesim.fitting.terrain import fit_terrain
+from drivesim.fitting.visual import VisualFit
+from drivesim.geometry.ground import HeightField
+from drivesim.logs.log import Log
+from drivesim.scene.graph import Actor, Node, Scene, Sky
+
+DEFAULT_MINUTES = 5.0
+_ENOUGH_PASSES = 400  # over the photos: by default, a short log stops here and does not use up its minutes
+_PHOTO_STEPS_PER_SCAN_STEP = 4
+_RESERVE_S = 3.0  # to finish, save and exit
+
+
+def reconstruct(
+    log: Log,
+    *,
+    minutes: float | None = None,
+    steps: int | None = None,
+    holdout: int = 0,
+    cameras: Sequence[str] | None = None,
+    frames: range | None = None,
+    boxes: bool = True,
+    seed: int = 0,
+    progress: Progress | None = None,
+    started_s: float | None = None,
+) -> Scene:
+    """Fit a scene to a log, within `minutes` of `started_s` (monotonic; by default now), or for `steps` photos.
+
+    `holdout=4` leaves out frames 3, 7, 11, ... Only `cameras` are read, though the scene keeps the whole rig. Without
+    `boxes`, the log's tracks are ignored. `progress` is called with a stage's name and the share of the job done.
+    """
+    _check(minutes, steps, holdout, seed)
+    started_s = time.monotonic() if started_s is None else started_s
+    budget = Budget(
+        None if steps is not None else started_s + 60 * (minutes or DEFAULT_MINUTES), progress or (lambda *_: None)
+    )
+    log = log.subset(frames, cameras)
+    held_out = frozenset(frame for frame in log.frames if holdout and frame % holdout == holdout - 1)
+    _check_data(log, held_out)
+    with threadpool_limits(1):  # BLAS threads would spin on the cores that the kernels need
+        budget.stage("Reading the log", 0.01)
+        log = in_memory(log if boxes else replace(log, tracks=None))
+        budget.stage("Refining poses", 0.02)
+        evidence = gather(log, held_out)
+        del log
+        if minutes is None and steps is None:
+            steps = _ENOUGH_PASSES * len(evidence.photos)
+        scene = _fit(evidence, budget, steps, np.random.default_rng(seed))
+    buffers.release()
+    budget.report("Done", 1.0)
+    return scene
+
+
+def _check(minutes: float | None, steps: int | None, holdout: int, seed: int) -> None:
+    if minutes is not None and steps is not None:
+        raise InputError("give minutes or steps, not both")
+    if minutes is not None and not 0 < minutes < math.inf:
+        raise InputError(f"minutes is {minutes}, but must be a number above 0")
+    for name, value in (("steps", steps or 0), ("holdout", holdout), ("seed", seed)):
+        if value < 0:
+            raise InputError(f"{name} is {value}, but cannot be negative")
+
+
+def _check_data(log: Log, held_out: frozenset[int]) -> None:
+    if not any(capture.frame not in held_out for captures in log.images.values() for capture in captures):
+        cause = "holdout leaves no image to train on" if log.images else "has no camera images to reconstruct from"
+        raise InputError(f"{log.name}: {cause}")
+    for camera in log.rig.cameras:
+        if camera.name in log.images and min(camera.width_px, camera.height_px) < MIN_WIDTH_PX:
+            raise InputError(f"{log.name}: the images of {camera.name} must be at least {MIN_WIDTH_PX} pixels each way")
+
+
+def _fit(evidence: Evidence, budget: Budget, steps: int | None, rng: np.random.Generator) -> Scene:
+    budget.stage("Seeding", 0.03)
+    terrain = fit_terrain(evidence)
+    lidar, visual = (
+        LidarFit(evidence, seed_lidar(evidence, terrain)),
+        VisualFit(evidence, seed_visual(evidence, terrain)),
+    )
+    if lidar.targets:
+        lidar.run(budget.steps("Fitting scans", 0.1, steps and steps // _PHOTO_STEPS_PER_SCAN_STEP, _RESERVE_S), rng)
+    visual.run(budget.steps("Fitting images", 1 - budget.done, steps, _RESERVE_S), rng)
+    return assemble(evidence, terrain, visual, lidar)
+
+
+def assemble(evidence: Evidence, terrain: HeightField, visual: VisualFit, lidar: LidarFit) -> Scene:
+    dome, *seen = (node.gaussians for node in visual.nodes)
+    ground, static, *nodes = (Node(a, b.gaussians) for a, b in zip(seen, lidar.nodes, strict=True))
+    actors = {t.name: Actor(t, node, t.name in evidence.parked) for t, node in zip(evidence.tracks, nodes, strict=True)}
+    sky = Sky(dome, tuple(visual.sky_colour.tolist()))
+    return Scene(evidence.recording, terrain, sky, ground, static, actors, visual.exposures(), lidar.responses())

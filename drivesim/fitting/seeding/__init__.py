@@ -1,0 +1,1 @@
+"""The first Gaussians, from scans and images."""
