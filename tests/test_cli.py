@@ -90,7 +90,7 @@ def test_inspect(run, log, tmp_path):
         ("reconstruct LOG -o a.scene --minutes 1 --steps 1", "not allowed with"),
         ("reconstruct LOG -o a.scene --minutes 0", "minutes"),
         ("reconstruct LOG -o a.scene --cameras left", "no camera named left"),
-        ("reconstruct LOG -o a.scene --frames 50:60", "0 to 5"),
+        ("reconstruct LOG -o a.scene --frames 50:", "50:51; its frames are 0 to 5"),
         ("reconstruct LOG -o a.scene --device cuda", "no CUDA path"),
         ("render nowhere -o out", "nowhere"),
         ("render notes.txt -o out", "not a scene"),
@@ -121,7 +121,7 @@ def test_reconstruct_passes_its_options_on_and_replaces_a_scene(run, log, calls,
     assert run(f"reconstruct {log} -o a.scene {options}")[:2] == (0, "a.scene\n")
     wanted = {"minutes": 2.5, "steps": None, "holdout": 4, "frames": range(1, 5), "boxes": False, "seed": 7}
     assert calls[0] | wanted == calls[0] and calls[0]["cameras"] == ["image_02", "image_03"]
-    assert calls[0]["started_s"] < time.monotonic() and calls[0]["started_s"] > start_s - 1
+    assert start_s <= calls[0]["started_s"] <= time.monotonic()
     assert (tmp_path / "a.scene").read_bytes() != before and Scene.load("a.scene").actors
 
 

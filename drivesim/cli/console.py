@@ -1,6 +1,5 @@
 """Progress and warnings. They go to standard error, which leaves standard output for results."""
 
-import math
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -11,7 +10,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 Report = Callable[[str, float], None]  # the stage, and the fraction of the whole job that is done
 
-_NEW_STAGE_S, _SAME_STAGE_S = 1.0, 15.0  # the least time between plain lines
+_REPEAT_S = 15.0  # between plain lines of one stage
 
 
 @contextmanager
@@ -23,16 +22,16 @@ def progress() -> Iterator[Report]:
         return
     columns = BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
     with Progress(*columns, console=console, refresh_per_second=1, transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task("starting", total=1)
+        task = bar.add_task("Starting", total=1)
         yield lambda stage, fraction: bar.update(task, description=stage, completed=fraction)
 
 
 def _lines() -> Report:
-    last_stage, last_s = "", -math.inf
+    last_stage, last_s = "", 0.0
 
     def report(stage: str, fraction: float) -> None:
         nonlocal last_stage, last_s
-        if time.monotonic() - last_s >= (_SAME_STAGE_S if stage == last_stage else _NEW_STAGE_S):
+        if stage != last_stage or time.monotonic() - last_s >= _REPEAT_S:
             last_stage, last_s = stage, time.monotonic()
             print(f"{fraction:4.0%} {stage}", file=sys.stderr, flush=True)
 

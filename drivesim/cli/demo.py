@@ -1,6 +1,7 @@
 """`drivesim demo`"""
 
 import itertools
+import json
 import os
 import shlex
 from argparse import Namespace
@@ -24,20 +25,20 @@ def run(options: Namespace) -> None:
     folder: Path = options.output
     require_writable(folder / "index.html")
     with progress() as report:
-        report("generating the street", 0)
+        report("Generating the street", 0)
         log = demo_log()
         scene = reconstruct(
             log,
             minutes=MINUTES,
             holdout=HOLDOUT,
-            progress=lambda stage, fraction: report(stage, _FITTING * fraction),
+            progress=lambda stage, fraction: report(stage if fraction < 1 else "Saving", _FITTING * fraction),
             started_s=options.started_s,
         )
         scene_path, page_path = _free_names(folder)
         with writing(scene_path):
             scene.save(scene_path)
         street = demo_street(frames=len(log.frames))
-        shown = panels(scene, log, street, lambda done: report("drawing the page", _FITTING + (1 - _FITTING) * done))
+        shown = panels(scene, log, street, lambda done: report("Drawing the page", _FITTING + (1 - _FITTING) * done))
         psnr_db = held_out_psnr_db(scene, log)
     nodes = [scene.ground, scene.static, *(actor.node for actor in scene.actors.values())]
     facts = {
@@ -66,7 +67,7 @@ def _next_steps(scene_path: Path) -> dict[str, str]:
     return {
         "Drive in this scene": (
             "import drivesim, gymnasium as gym\n\n"
-            f'env = gym.make("R3EDrive-v0", scene={scene!r}, weather="fog")\n'
+            f'env = gym.make("R3EDrive-v0", scene={json.dumps(scene, ensure_ascii=False)}, weather="fog")\n'
             "obs, info = env.reset(seed=0)\n"
             "obs, reward, terminated, truncated, info = env.step([0.0, 0.3])"
         ),

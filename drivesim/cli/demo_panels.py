@@ -82,7 +82,7 @@ def panels(scene: Scene, log: Log, street: Street, report: Callable[[float], Non
         films.append(parallel_map(draw, moments))
     logged, rebuilt, changed, truth, foggy = films
     return [
-        Panel("The log", "A generated street, ray cast and recorded with noisy poses. This is all the input.", logged),
+        Panel("The log", "A generated street, as three cameras and a LiDAR recorded it with noisy poses.", logged),
         Panel("Reconstruction", "The Gaussian scene along the same path, held-out frames included.", rebuilt),
         Panel(
             "Lane change",

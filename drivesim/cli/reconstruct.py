@@ -1,13 +1,12 @@
 """`drivesim reconstruct`"""
 
+import sys
 from argparse import Namespace
 
 from drivesim.cli.console import progress, warn
 from drivesim.cli.outputs import require_scene_output, writing
 from drivesim.errors import InputError
 from drivesim.logs.open import open_log
-
-_EXIT_S = 0.5  # Python takes a moment to shut down, which counts against --minutes too
 
 
 def run(options: Namespace) -> None:
@@ -16,6 +15,9 @@ def run(options: Namespace) -> None:
     require_scene_output(options.output)
     log = open_log(options.log, options.sequence)
     warn(log.warnings)
+    frames = options.frames
+    if frames and frames.stop == sys.maxsize:  # `A:`, which a message should not spell with that number
+        frames = range(frames.start, max(frames.start, *log.frames) + 1)
     with progress() as report:
         from drivesim.fitting.reconstruct import reconstruct  # slow to import, so it waits for the checks
 
@@ -25,11 +27,11 @@ def run(options: Namespace) -> None:
             steps=options.steps,
             holdout=options.holdout,
             cameras=options.cameras,
-            frames=options.frames,
+            frames=frames,
             boxes=options.boxes,
             seed=options.seed,
             progress=report,
-            started_s=options.started_s - _EXIT_S,
+            started_s=options.started_s,
         )
     with writing(options.output):
         scene.save(options.output.resolve())  # through a link, and not over it

@@ -26,7 +26,7 @@ def run(options: Namespace) -> None:
 
     def frames() -> Iterator[tuple[int, Frame]]:
         for done, number in enumerate(numbers):
-            report("rendering", done / len(numbers))
+            report("Rendering", done / len(numbers))
             yield number, observe(scene, scene.logged_state(number, options.shift), weather=weather, seed=options.seed)
 
     require_writable(options.output)

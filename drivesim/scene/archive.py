@@ -6,6 +6,7 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tokenize import TokenError
 
 import numpy as np
 
@@ -103,6 +104,6 @@ def read_archive(path: Path) -> Iterator[Reader]:
             yield Reader(archive)
     except InputError:
         raise
-    except (zipfile.BadZipFile, ValueError, EOFError, OSError, RuntimeError) as error:
+    except (zipfile.BadZipFile, ValueError, EOFError, OSError, RuntimeError, TokenError) as error:
         cause = str(error).partition("\n")[0][:200] or "a part ends early"
         raise InputError(f"{path}: is damaged: {cause}") from None
