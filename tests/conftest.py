@@ -24,3 +24,12 @@ def town_path(shared):
 @pytest.fixture(scope="session")
 def road_path(shared):
     return shared / "logs/kitti-tracking/training"
+
+
+@pytest.fixture(scope="session")
+def small_scene():
+    """A short, coarse demo log, reconstructed for a few steps."""
+    from drivesim.demo.log import demo_log
+    from drivesim.fitting.reconstruct import reconstruct
+
+    return reconstruct(demo_log(frames=8, resolution=(160, 64)), steps=30)

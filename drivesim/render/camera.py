@@ -45,7 +45,7 @@ def render_image(scene: Scene, state: WorldState, camera: Camera, weather: Weath
     nodes = [scene.ground, scene.static, *(scene.actors[track.name].node for track in state.actors)]
     poses = part_poses(state.ego.at(time_s) @ camera.ego_from_sensor, [t.path.at(time_s) for t in state.actors])
     drawing = draw_camera(camera, [scene.sky.visual, *(node.visual for node in nodes)], poses, extinction_per_m)
-    sky = seen_through(scene.sky.colour, scene.sky.visual.radius_m, extinction_per_m)
+    sky = seen_through(scene.sky.colour, scene.sky.visual.radius_m or 1e9, extinction_per_m)  # no dome: far
     exposure = scene.exposures[camera.name].at(time_s) if camera.name in scene.exposures else NEUTRAL_EXPOSURE
     image = np.empty((camera.height_px, camera.width_px, 3), np.uint8)
     tone = np.array([*sky, *exposure], np.float32).reshape(3, 3)

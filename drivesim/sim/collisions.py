@@ -65,11 +65,11 @@ class Obstacles:
         return near, overlap(run, Footprints(self.cells_m[near, None], _NO_TURN, 0j))
 
     def touched(self, run: Footprints) -> np.ndarray:
-        return self._under(run)[1].any(0)
+        return np.logical_or.reduce(self._under(run)[1])
 
 
 def actors_touched(run: Footprints, actors: Footprints, present: np.ndarray) -> np.ndarray:
     """[times, actors], from the ego's footprints [times] and the actors' [times, actors]."""
     ego = Footprints(run.centre_m[:, None], run.heading[:, None], run.half_m)
-    near = present & (abs(actors.centre_m - ego.centre_m) <= abs(actors.half_m) + abs(ego.half_m))
+    near = present & (abs(actors.centre_m - ego.centre_m) <= np.abs(actors.half_m) + np.abs(ego.half_m))
     return near & overlap(ego, actors) if near.any() else near

@@ -48,4 +48,11 @@ def _reconstructed() -> Scene:
     from drivesim.demo.log import demo_log
     from drivesim.fitting.reconstruct import reconstruct
 
-    return reconstruct(demo_log(frames=FRAMES, resolution=RESOLUTION), steps=STEPS)
+    announced = set()
+
+    def announce(stage: str, _: float) -> None:
+        if stage not in announced:
+            announced.add(stage)
+            print(f"drivesim: {stage}", file=sys.stderr)
+
+    return reconstruct(demo_log(frames=FRAMES, resolution=RESOLUTION), steps=STEPS, progress=announce)

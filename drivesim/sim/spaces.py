@@ -51,7 +51,7 @@ def read_action(action: Any) -> tuple[float, float]:
     return min(max(steer, -1.0), 1.0), min(max(accelerate, -1.0), 1.0)
 
 
-def observation_space(rig: Rig) -> spaces.Dict:
+def observation_space(rig: Rig) -> spaces.Space:
     entries: dict[str, spaces.Space] = {}
     for camera in rig.cameras:
         entries[camera.name] = spaces.Box(0, 255, (camera.height_px, camera.width_px, 3), np.uint8)
