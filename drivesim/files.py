@@ -50,17 +50,25 @@ def atomic_file(path: Path) -> Iterator[Path]:
 @contextmanager
 def atomic_folder(path: Path) -> Iterator[Path]:
     """Yield an empty folder whose content appears at `path` only if the block succeeds. Nothing is overwritten."""
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+
+    def taken() -> bool:
+        return path.exists() and (not path.is_dir() or any(path.iterdir()))
+
+    if taken():
         raise InputError(f"{path}: already exists and is not an empty folder; remove it or choose another output")
     path = path.resolve()
     partial = _beside(path)
     partial.mkdir()
     try:
         yield partial
-        if path.exists():  # it may be someone's working directory, so it is filled and not replaced
-            for entry in list(partial.iterdir()):
-                entry.rename(path / entry.name)
-        else:
-            partial.rename(path)
-    finally:
+    except BaseException:
         shutil.rmtree(partial, ignore_errors=True)
+        raise
+    if taken():
+        raise InputError(f"{path}: something else wrote there meanwhile, so the output is left in {partial}")
+    if path.exists():  # it may be someone's working directory, so it is filled and not replaced
+        for entry in list(partial.iterdir()):
+            entry.rename(path / entry.name)
+        partial.rmdir()
+    else:
+        partial.rename(path)

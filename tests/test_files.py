@@ -80,7 +80,6 @@ def test_what_is_in_the_way_is_named_and_kept(tmp_path, atomic, name):
     assert content(tmp_path) == {"full": False, "full/.hidden": "kept"}
 
 
-@pytest.mark.xfail(strict=True, reason="atomic_folder looks at its target only before the work")
 def test_a_folder_that_was_filled_meanwhile_loses_neither_result(tmp_path):
     path = tmp_path / "out"
     with pytest.raises(InputError) as refusal, atomic_folder(path) as slow:

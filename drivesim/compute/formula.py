@@ -71,8 +71,8 @@ _COMPOSED: dict[Any, Callable[..., Value]] = {
     np.ceil: lambda x: -np.floor(-x),
     np.clip: lambda x, low, high: np.minimum(np.maximum(x, low), high),
     np.exp: lambda x: np.exp2(np.clip(x * (1 / LN_2), -60.0, 60.0)),
-    np.power: lambda x, power: x * x if power == 2 else np.exp2(np.log2(x) * power),
-    np.where: lambda condition, a, b: Term(np.where, condition, a, b),
+    np.power: lambda x, power: x * x if isinstance(power, int) and power == 2 else np.exp2(np.log2(x) * power),
+    np.where: lambda test, a, b: Term(np.where, test, a, b) if isinstance(test, Term) else a if test else b,
 }
 
 # From the gradient of a result, the result and the operands to the operands' gradients.

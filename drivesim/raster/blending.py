@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numba import uint32, uint64
+from numba import int64, uint32, uint64
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from drivesim.compute.formula import LN_2, Value, Values, constants, lanewise, pull_back
@@ -18,7 +18,7 @@ from drivesim.raster.tiles import BLOCK_PX, ROW, TILE_BLOCKS, TILE_PX
 MIN_ALPHA = 1 / 255
 MAX_ALPHA = 0.999
 _BLOCKS = TILE_BLOCKS**2
-_BATCH = 128  # rows are copied a batch at a time, so that their cache misses overlap
+_BATCH = 48  # rows are copied a batch at a time, so that their cache misses overlap
 _read_plane, _read_row, _read_rows = plane_reader(1), scalar_reader(ROW), record_reader(ROW)
 
 Rays = np.ndarray  # [tiles, blocks, planes, lanes]
@@ -35,45 +35,41 @@ class Blender:
     reach: Callable[[Values, Value, Value], Values]  # (row, tile's x, y) -> first and last block of each row of blocks
     learned: int  # how many leading values of a row have gradients
     min_transmittance: float
-    # gsplat leaves out the splat that would take a pixel below the minimum. Otherwise a block stops once all of it is.
-    stop_like_gsplat: bool = False
+    # gsplat caps alpha, and leaves out the splat that would take a pixel below the minimum. Without that, opacities
+    # must be below 1 for gradients to exist, and a block stops once all of it is below the minimum.
+    like_gsplat: bool = False
     median: bool = False  # add a channel with the first one's value where transmittance falls through a half
     # (row's gradients, weight) -> further sums, kept after the gradients
     statistics: Callable[[Values, Value], Values] = lambda gradients, weight: ()
 
-    def _step(self, transmittance: Value, log_alpha: Value) -> tuple[Value, Value, Value, Value]:
-        """A splat's alpha and weight, the transmittance behind it, and which lanes are still open."""
-        capped = np.minimum(log_alpha, math.log2(MAX_ALPHA))
+    def _step(self, transmittance: Value, log_alpha: Value) -> tuple[Value, Value, Value]:
+        """A splat's alpha and weight, and the transmittance behind it."""
+        capped = np.minimum(log_alpha, math.log2(MAX_ALPHA)) if self.like_gsplat else log_alpha
         alpha = np.where(log_alpha >= math.log2(MIN_ALPHA), np.exp2(capped), 0.0)
         weight = alpha * transmittance
         behind = transmittance - weight
-        still_open = behind > self.min_transmittance
-        if self.stop_like_gsplat:  # the sign marks a finished pixel
-            return (
-                alpha,
-                np.where(still_open, weight, 0.0),
-                np.where(still_open, behind, -abs(transmittance)),
-                still_open,
-            )
-        return alpha, weight, behind, still_open
+        if self.like_gsplat:  # the sign marks a finished pixel
+            still_open = behind > self.min_transmittance
+            return alpha, np.where(still_open, weight, 0.0), np.where(still_open, behind, -abs(transmittance))
+        return alpha, weight, behind
 
-    def _blend(self, state: Values, row: Values, ray: Values) -> tuple[Values, Value]:
+    def _blend(self, state: Values, row: Values, ray: Values) -> Values:
         log_alpha, values = self.hit(row, ray)
-        _, weight, behind, still_open = self._step(state[0], log_alpha)
+        _, weight, behind = self._step(state[0], log_alpha)
         sums = [total + weight * value for total, value in zip(state[1:], values, strict=False)]
         if self.median:
             sums.append(np.where((state[0] > 0.5) & (weight > 0), values[0], state[-1]))
-        return (behind, *sums), still_open
+        return behind, *sums
 
     def _unblend(self, state: Values, sums: Values, row: Values, ray: Values, pulls: Values) -> tuple[Values, Values]:
         """Also front to back: what lies behind a splat is the pixel's final value less what has been passed."""
         log_alpha, values = self.hit(row, ray)
-        alpha, weight, behind, _ = self._step(state[0], log_alpha)
+        alpha, weight, behind = self._step(state[0], log_alpha)
         own = sum((pull * value for pull, value in zip(pulls[1:], values[1:], strict=True)), pulls[0] * values[0])
         own *= weight
         rest = state[1] - own
         by_log_alpha = (own - rest * alpha / (1 - alpha)) * LN_2
-        if self.stop_like_gsplat:
+        if self.like_gsplat:
             by_log_alpha = np.where((weight > 0) & (log_alpha < math.log2(MAX_ALPHA)), by_log_alpha, 0.0)
         gradients = pull_back((log_alpha, *values), (by_log_alpha, *(weight * pull for pull in pulls)), row)
         gains = (*gradients[: self.learned], *self.statistics(gradients, weight))
@@ -97,6 +93,7 @@ class Blender:
         outputs, rays_size = self.outputs, self.ray_planes * LANES
         read_state, read_ray = plane_reader(outputs + 1), plane_reader(self.ray_planes)
         state_size = (outputs + 1) * LANES
+        is_open = lanewise(lambda planes: planes[0] > self.min_transmittance, self.name)
         blank = constants(1.0, *(0.0,) * outputs)
 
         def blend_tiles(
@@ -126,22 +123,22 @@ class Blender:
                     _gather(rows, entries, order, begin, count, batch)
                     for k in range(0, count, LANES):
                         write_planes(words, k, _BATCH, block_bits(_read_rows((batch,), k), left, top))
+                    # Blocks close between batches only, or each loop below would wait for the results of the last.
+                    closed = uint64(0)
                     for k in range(uint64(count)):
-                        todo = (
-                            uint64(words[0, k]) | uint64(words[1, k]) << uint64(24) | uint64(words[2, k]) << uint64(48)
-                        )
-                        todo &= open_blocks
+                        low, middle, high = uint64(words[0, k]), uint64(words[1, k]), uint64(words[2, k])
+                        todo = (low | middle << uint64(24) | high << uint64(48)) & open_blocks
                         drawn[order[uint64(begin) + k]] = todo
                         row = _read_row(batch, k * uint64(ROW))
                         while todo:
-                            block = np.int64(trailing_zeros(todo))
+                            block = int64(trailing_zeros(todo))
+                            todo &= todo - uint64(1)
                             ray = read_ray(rays, (tile * _BLOCKS + block) * rays_size, LANES)
-                            blended, still_open = blend(read_state(state, block * state_size, LANES), row, ray)
+                            blended = blend(read_state(state, block * state_size, LANES), row, ray)
                             write_planes(state, block * state_size, LANES, blended)
-                            others = todo & (todo - uint64(1))
-                            if not still_open:
-                                open_blocks ^= todo ^ others
-                            todo = others
+                    for block in range(_BLOCKS):
+                        closed |= uint64(not is_open(_read_plane(state, block * state_size, 0))) << uint64(block)
+                    open_blocks &= ~closed
                 for y in range(uint64(height)):
                     for x in range(uint64(width)):
                         at = _place(x, y, state_size)
@@ -195,13 +192,15 @@ class Blender:
                     for k in range(uint64(count)):
                         todo, row, sums = drawn[live[k]], _read_row(batch, k * uint64(ROW)), zeros()
                         while todo:
-                            block = np.int64(trailing_zeros(todo))
+                            block = int64(trailing_zeros(todo))
                             todo &= todo - uint64(1)
                             ray = read_ray(rays, (tile * _BLOCKS + block) * rays_size, LANES)
                             pull = read_pulls(state, block * state_size + 2 * LANES, LANES)
                             passed, sums = unblend(read_state(state, block * state_size, LANES), sums, row, ray, pull)
                             write_planes(state, block * state_size, LANES, passed)
-                        write_planes(by_entry, np.int64(live[k]) * ROW, 0, totals(sums))
+                        write_planes(batch, k * uint64(ROW), 0, totals(sums))
+                    for k in range(count):
+                        write_planes(by_entry, np.int64(live[k]) * ROW, 0, _read_plane(batch, k * ROW, 0))
 
         return kernel(unblend_tiles, self.name)
 

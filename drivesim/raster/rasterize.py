@@ -38,9 +38,7 @@ def _blender(channels: int) -> Blender:
     def hit(row: Values, pixel: Values) -> tuple[Value, Values]:
         return pinhole.log_alpha(row, pixel), row[ELLIPSE : ELLIPSE + channels]
 
-    return Blender(
-        f"gsplat_{channels}", 2, channels, hit, pinhole.reach, ELLIPSE + channels, 1e-4, stop_like_gsplat=True
-    )
+    return Blender(f"gsplat_{channels}", 2, channels, hit, pinhole.reach, ELLIPSE + channels, 1e-4, like_gsplat=True)
 
 
 def _wider_than(row: Values, radius_px: Value) -> Value:
