@@ -189,6 +189,12 @@ def test_what_is_solid(static, outcome):
     assert drive(scene(static=static), RouteFollower(offset_m=3))[-1]["outcome"] == outcome
 
 
+def test_own_echoes_beside_the_logged_car_are_free_but_a_bollard_there_is_not():
+    for z_m, outcome in (([1.05, 1.2], "completed"), ([0.5, 0.7, 1.05, 1.2], "collision")):
+        world = scene(static=node(lattice(np.arange(20, 25, 0.2), [1.5], z_m)))
+        assert drive(world, RouteFollower(offset_m=1.5))[-1]["outcome"] == outcome
+
+
 def test_heights_are_above_the_terrain():
     plateau = HeightField((0, 0), 1, np.full((2, 2), 7.0))
     for z_m, outcome in (((7, 10), "collision"), ((0, 3), "completed")):

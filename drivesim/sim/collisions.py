@@ -12,15 +12,18 @@ from drivesim.sim.vehicle import footprints
 CELL_M = 0.1
 _BUMPER_M = 0.35  # clears kerbs, and the terrain's own error
 _NEIGHBOURS, _NEIGHBOURHOOD_M = 3, 0.6  # an opaque Gaussian with fewer others this near is a stray
-_CORRIDOR_MARGIN_M = 0.3
+# Around the logged car. A LiDAR's echoes off its own car leave a trail in the air on both sides, so more is cleared
+# above the bonnet. What really stands there still blocks with its foot.
+_LOW_MARGIN_M, _HIGH_MARGIN_M, _BONNET_M = 0.3, 0.9, 0.85
 _NO_TURN = np.ones(1, complex)
 
 
 def _solid_points_m(scene: Scene, vehicle: Vehicle) -> np.ndarray:
+    """x, y and height above the terrain."""
     gaussians = scene.static.lidar if scene.static.lidar.count else scene.static.visual
     means_m = np.column_stack([gaussians.column(k) for k in range(MEAN.start, MEAN.stop)]).astype(float)
     means_m = means_m[gaussians.column(OPACITY) > 0]
-    heights_m = means_m[:, 2] - scene.terrain.height_m(means_m[:, :2])
+    means_m[:, 2] = heights_m = means_m[:, 2] - scene.terrain.height_m(means_m[:, :2])
     raised = heights_m > _BUMPER_M
     witnesses_m = means_m[raised & (heights_m < vehicle.height_m + _NEIGHBOURHOOD_M)]
     candidates_m = means_m[raised & (heights_m < vehicle.height_m)]
@@ -28,32 +31,37 @@ def _solid_points_m(scene: Scene, vehicle: Vehicle) -> np.ndarray:
     return candidates_m[np.isfinite(gaps_m[:, 0])]
 
 
-def _corridor(scene: Scene) -> Footprints:
+def _corridor(scene: Scene, margin_m: float) -> Footprints:
     """The logged car, at least once in every cell of its way."""
     frames_s = np.array(list(scene.recording.frames.values()))
     positions_m, _ = from_above(scene.recording.ego.at(frames_s))
     samples = np.append(0, np.ceil(abs(np.diff(positions_m)) / CELL_M + 1e-9).cumsum())
     poses = scene.recording.ego.at(np.interp(np.arange(samples[-1] + 1), samples, frames_s))
-    return footprints(scene.rig.vehicle, *from_above(poses), _CORRIDOR_MARGIN_M)
+    return footprints(scene.rig.vehicle, *from_above(poses), margin_m)
 
 
 class Obstacles:
     """An occupancy grid. Only its filled cells are kept, so it grows with the drive and not with the area around it."""
 
     def __init__(self, cells_m: np.ndarray) -> None:
-        self.cells_m, self._tree = cells_m, KDTree(as_xy(cells_m))
+        self.cells_m = np.unique(cells_m)
+        self._tree = KDTree(as_xy(self.cells_m))
 
     @classmethod
     def of(cls, scene: Scene, vehicle: Vehicle) -> "Obstacles":
         """Wherever the logged car drove is free, whatever the reconstruction put there."""
-        x, y = np.round(_solid_points_m(scene, vehicle)[:, :2] / CELL_M).T
-        filled = cls(np.unique(x + 1j * y) * CELL_M)
-        free, corridor = np.zeros(len(filled.cells_m), bool), _corridor(scene)
+        x_m, y_m, heights_m = _solid_points_m(scene, vehicle).T
+        cells_m = np.round((x_m + 1j * y_m) / CELL_M) * CELL_M
+        layers = (heights_m < _BONNET_M, _LOW_MARGIN_M), (heights_m >= _BONNET_M, _HIGH_MARGIN_M)
+        return cls(np.concatenate([cls(cells_m[layer])._outside(_corridor(scene, m)) for layer, m in layers]))
+
+    def _outside(self, corridor: Footprints) -> np.ndarray:
+        free = np.zeros(len(self.cells_m), bool)
         for first in range(0, len(corridor.centre_m), 16):
             run = slice(first, first + 16)
-            near, inside = filled._under(Footprints(corridor.centre_m[run], corridor.heading[run], corridor.half_m))
+            near, inside = self._under(Footprints(corridor.centre_m[run], corridor.heading[run], corridor.half_m))
             free[near[inside.any(1)]] = True
-        return cls(filled.cells_m[~free])
+        return self.cells_m[~free]
 
     def _under(self, run: Footprints) -> tuple[np.ndarray, np.ndarray]:
         """The cells near a short run of footprints, and which is in which: [cells, footprints]."""
