@@ -39,12 +39,26 @@ def part_poses(world_from_camera: np.ndarray, world_from_actors: Sequence[np.nda
     return invert(world_from_camera) @ np.array([dome, np.eye(4), np.eye(4), *world_from_actors])
 
 
+def _parts(scene: Scene, state: WorldState, camera: Camera) -> tuple[list[Gaussians], np.ndarray]:
+    """What there is to draw, the sky first, and each one's camera_from_part."""
+    time_s = state.time_of(camera.name)
+    nodes = [scene.ground, scene.static, *(scene.actors[track.name].node for track in state.actors)]
+    poses = part_poses(state.ego.at(time_s) @ camera.ego_from_sensor, [t.path.at(time_s) for t in state.actors])
+    return [scene.sky.visual, *(node.visual for node in nodes)], poses
+
+
+def render_depth(scene: Scene, state: WorldState, camera: Camera) -> np.ndarray:
+    """float32 [height, width], in metres along the camera's axis. It is inf where the sky fills most of a pixel."""
+    parts, poses = _parts(scene, state, camera)
+    drawing = draw_camera(camera, parts[1:], poses[1:])
+    depth_m = np.full_like(drawing.alpha, np.inf)
+    return np.divide(drawing.alpha, drawing.image[3], out=depth_m, where=drawing.alpha > 0.5)
+
+
 def render_image(scene: Scene, state: WorldState, camera: Camera, weather: Weather) -> np.ndarray:
     """uint8 [height, width, 3], sRGB."""
     time_s, extinction_per_m = state.time_of(camera.name), weather.extinction_per_m
-    nodes = [scene.ground, scene.static, *(scene.actors[track.name].node for track in state.actors)]
-    poses = part_poses(state.ego.at(time_s) @ camera.ego_from_sensor, [t.path.at(time_s) for t in state.actors])
-    drawing = draw_camera(camera, [scene.sky.visual, *(node.visual for node in nodes)], poses, extinction_per_m)
+    drawing = draw_camera(camera, *_parts(scene, state, camera), extinction_per_m)
     sky = seen_through(scene.sky.colour, scene.sky.visual.radius_m or 1e9, extinction_per_m)  # no dome: far
     exposure = scene.exposures[camera.name].at(time_s) if camera.name in scene.exposures else NEUTRAL_EXPOSURE
     image = np.empty((camera.height_px, camera.width_px, 3), np.uint8)
