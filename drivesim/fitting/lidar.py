@@ -16,7 +16,7 @@ from drivesim.render.formulas.lidar import BRIGHTNESS, CHANCE, MISMATCH
 from drivesim.render.lidar import WORLD, Sector, draw_sector, sectors
 from drivesim.scene.gaussians import ECHO, INTENSITY, LIDAR_COLUMNS, LOG_SCALE, MEAN, OPACITY, QUATERNION
 from drivesim.scene.response import LidarResponse
-from drivesim.sensors.lidar import Lidar
+from drivesim.sensors.lidar import Lidar, dropped_rays
 
 L = dict(
     mean=0.04, scale=0.04, quat=0.015, op=0.15, inten=0.01, echo=0.15, end=0.1, wi=10.0, wd=0.3, miss=1.0, resp=0.004
@@ -44,7 +44,7 @@ def _on_grid(sweep: Sweep) -> tuple[np.ndarray, np.ndarray]:
     lidar, own = sweep.lidar, sweep.owners != EGO
     beam = sweep.scan.beam[own]
     phase, range_m = lidar.locate(beam, sweep.scan.points_m[own])
-    column = np.minimum(phase * lidar.columns, lidar.columns - 1).astype(np.intp)
+    column = lidar.column(phase)
     grid = np.zeros((3, lidar.beams, lidar.columns), np.float32)
     grid[:, beam, column] = (phase - lidar.column_phases[column]) * lidar.turn_rad, range_m, sweep.scan.intensity[own]
     counts = np.bincount(beam.astype(np.intp) * lidar.columns + column, minlength=grid[0].size)
@@ -59,9 +59,8 @@ def _blocked(lidar: Lidar, counts: list[np.ndarray]) -> np.ndarray:
 
 
 def _targets(sweep: Sweep, grid: np.ndarray, counts: np.ndarray, blocked: np.ndarray) -> list[_Target]:
-    # A real head does not fire on a grid, so one empty column between two returns is no dropped ray.
     empty = counts == 0
-    dropped = empty & (np.roll(empty, 1, 1) | np.roll(empty, -1, 1)) & ~blocked
+    dropped = dropped_rays(~empty) & ~blocked
     return [
         _Target(
             sector,

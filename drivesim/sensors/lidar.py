@@ -38,6 +38,9 @@ class Lidar:
         """How far through the sweep the head points at this azimuth, from 0 to 1."""
         return (np.subtract(azimuth_rad, self.start_azimuth_rad) / self.turn_rad) % 1.0
 
+    def column(self, phase: np.ndarray) -> np.ndarray:
+        return np.minimum(phase * self.columns, self.columns - 1).astype(np.intp)
+
     @property
     def column_phases(self) -> np.ndarray:
         return (np.arange(self.columns) + 0.5) / self.columns
@@ -68,3 +71,11 @@ class Lidar:
         along_m = np.sqrt(np.maximum(points_m[..., 0] ** 2 + points_m[..., 1] ** 2 - left_m**2, 0))
         azimuth_rad = np.arctan2(points_m[..., 1], points_m[..., 0]) - np.arctan2(left_m, along_m)
         return self.phase(azimuth_rad), np.hypot(along_m, points_m[..., 2] - up_m)
+
+
+def dropped_rays(returned: np.ndarray) -> np.ndarray:
+    """Which cells of a real sweep's grid [beams, columns] surely lost their ray.
+
+    A real head does not fire on a grid, so one empty column between two returns is no dropped ray.
+    """
+    return ~returned & ~(np.roll(returned, 1, 1) & np.roll(returned, -1, 1))
