@@ -18,7 +18,7 @@ from skimage.metrics import peak_signal_noise_ratio
 
 from drivesim.cli import main
 from drivesim.cli.birds_eye import birds_eye
-from drivesim.cli.page import Panel, Shot, page
+from drivesim.cli.demo_page import Panel, Shot, page
 from drivesim.demo.log import demo_log
 from drivesim.logs.open import open_log
 from drivesim.render.observe import observe

@@ -46,6 +46,10 @@ def _finite(text: str) -> float:
     raise ArgumentTypeError(f"{text!r} is not a finite number")
 
 
+def _add_scene(command: ArgumentParser) -> None:
+    command.add_argument("scene", metavar="SCENE", type=_path, help="from `drivesim reconstruct` or `drivesim demo`")
+
+
 def _add_log(command: ArgumentParser) -> None:
     command.add_argument("log", metavar="LOG", type=_path, help="a KITTI raw or tracking folder, as it ships")
     command.add_argument("--sequence", metavar="S", help="which log to take, where LOG holds several")
@@ -88,9 +92,17 @@ def parser() -> ArgumentParser:
     add("--seed", metavar="N", type=_whole, default=0, help="default: 0")
     add("--device", choices=("auto", "cpu", "cuda"), default="auto", help="auto is the CPU; there is no CUDA path yet")
 
+    evaluate = command("evaluate", "score a scene's images and scans against its log, on the held-out frames")
+    _add_scene(evaluate)
+    _add_log(evaluate)
+    add = evaluate.add_argument
+    add("--json", action="store_true", help="print one JSON object")
+    add("-o", "--output", metavar="PAGE", type=_path, help="also write an HTML page with pictures and error maps")
+    add("--cameras", metavar="NAME", nargs="+", help="score these cameras only, be they trained on or not")
+
     render = command("render", "write a scene's camera and LiDAR data along the logged path or beside it")
+    _add_scene(render)
     add = render.add_argument
-    add("scene", metavar="SCENE", type=_path, help="a file from `drivesim reconstruct` or `drivesim demo`")
     add("-o", "--output", metavar="DIR", type=_path, required=True, help="a new or empty folder")
     add("--format", choices=("kitti",), default="kitti", help="kitti is a KITTI raw drive")
     add("--shift", metavar="METRES", type=_finite, default=0.0, help="move the car to its left; negative is right")

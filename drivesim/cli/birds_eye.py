@@ -20,17 +20,20 @@ def _pixels(points_m: np.ndarray) -> np.ndarray:
     return np.floor(_EGO_PX - points_m[:, 1::-1] * _PX_PER_M).astype(int)
 
 
-def birds_eye(scan: Scan, lidar: Lidar, vehicle: Vehicle) -> np.ndarray:
-    """uint8 RGB. Forward is up, colour is height, and the rings are 10 m apart."""
+def birds_eye(scan: Scan, lidar: Lidar, vehicle: Vehicle, shades: np.ndarray | None = None) -> np.ndarray:
+    """uint8 RGB. Forward is up and the rings are 10 m apart. Colour is height, or each point's shade from 0 to 1."""
     image = np.full((HEIGHT_PX, WIDTH_PX, 3), _BACKGROUND, np.uint8)
     for radius_m in range(10, 60, 10):
         cv2.circle(image, _EGO_PX.astype(int).tolist(), round(radius_m * _PX_PER_M), _RING, 1, cv2.LINE_AA)
     points_m = transform(lidar.ego_from_sensor, scan.points_m)
-    points_m = points_m[np.argsort(points_m[:, 2])]  # the highest is drawn last
+    steps = np.linspace(0, 1, len(_COLOURS))
+    shades = np.interp(points_m[:, 2], _HEIGHTS_M, steps) if shades is None else shades
+    order = np.argsort(shades)  # the highest is drawn last
+    points_m, shades = points_m[order], shades[order]
     pixels = _pixels(points_m)
     inside = ((pixels >= 0) & (pixels < (WIDTH_PX - 1, HEIGHT_PX - 1))).all(1)
     (x, y), heights_m = pixels[inside].T, points_m[inside, 2]
-    colours = np.column_stack([np.interp(heights_m, _HEIGHTS_M, channel) for channel in _COLOURS.T])
+    colours = np.column_stack([np.interp(shades[inside], steps, channel) for channel in _COLOURS.T])
     image[y, x] = colours
     upright = heights_m > _HEIGHTS_M[1]  # a wall is one pixel thin from above, so it gets more
     for right, down in ((1, 0), (0, 1), (1, 1)):

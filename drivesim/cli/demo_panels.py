@@ -5,9 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from drivesim.cli.birds_eye import birds_eye
-from drivesim.cli.page import Panel, Shot
+from drivesim.cli.demo_page import Panel, Shot
 from drivesim.compute.threads import parallel_map
 from drivesim.demo.street import Street
+from drivesim.evaluate.images import ErrorMaps
+from drivesim.evaluate.on_path import replay
 from drivesim.geometry.poses import invert
 from drivesim.geometry.trajectory import Trajectory
 from drivesim.logs.log import Log
@@ -26,12 +28,12 @@ _FOG = Weather.parse("fog")
 
 def held_out_psnr_db(scene: Scene, log: Log) -> float:
     """The mean over every camera's images that the reconstruction was not trained on."""
-    scores_db = []
-    for name, captures in log.images.items():
-        rig = scene.rig.select([name])
-        for capture in (capture for capture in captures if capture.frame in scene.recording.held_out):
-            drawn = observe(scene, scene.logged_state(capture.frame), rig).images[name]
-            scores_db.append(10 * np.log10(255**2 / np.mean((drawn.astype(float) - capture.load()) ** 2)))
+    scores_db = [
+        ErrorMaps.between(capture.load(), replay(scene, name, capture.frame).images[name]).scores()["psnr_db"]
+        for name, captures in log.images.items()
+        for capture in captures
+        if capture.frame in scene.recording.held_out
+    ]
     return float(np.mean(scores_db))
 
 

@@ -2,12 +2,11 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from drivesim.errors import InputError
-from drivesim.scene.archive import looks_like_scene
 
 
 @contextmanager
@@ -30,14 +29,14 @@ def require_writable(path: Path) -> None:
             trial.flush()
 
 
-def require_scene_output(path: Path) -> None:
-    """A scene may take the place of nothing, an empty file or an earlier scene."""
+def require_file_output(path: Path, kind: str, example: str, is_kind: Callable[[Path], bool]) -> None:
+    """A file may take the place of nothing, an empty file or an earlier one of its kind."""
     with writing(path):
         if path.is_dir():
-            raise InputError(f"{path}: is a folder, but a scene is one file; try {path / 'log.scene'}")
+            raise InputError(f"{path}: is a folder, but {kind} is one file; try {path / example}")
         if path.exists():
-            if not path.is_file() or (path.stat().st_size and not looks_like_scene(path)):
-                raise InputError(f"{path}: exists and is not a scene file, so it is kept; choose another output")
+            if not path.is_file() or (path.stat().st_size and not is_kind(path)):
+                raise InputError(f"{path}: exists and is not {kind}, so it is kept; choose another output")
             if not os.access(path, os.W_OK):
                 raise InputError(f"{path}: is read-only, so it is kept; choose another output")
     require_writable(path)

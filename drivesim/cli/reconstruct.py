@@ -4,15 +4,16 @@ import sys
 from argparse import Namespace
 
 from drivesim.cli.console import progress, warn
-from drivesim.cli.outputs import require_scene_output, writing
+from drivesim.cli.outputs import require_file_output, writing
 from drivesim.errors import InputError
 from drivesim.logs.open import open_log
+from drivesim.scene.archive import looks_like_scene
 
 
 def run(options: Namespace) -> None:
     if options.device == "cuda":
         raise InputError("--device cuda: this version has no CUDA path; use --device cpu or auto")
-    require_scene_output(options.output)
+    require_file_output(options.output, "a scene", "log.scene", looks_like_scene)
     log = open_log(options.log, options.sequence)
     warn(log.warnings)
     frames = options.frames

@@ -1,16 +1,13 @@
-"""The demo's page: one HTML file that holds its own pictures."""
+"""The demo's page."""
 
-import base64
-import io
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
-from importlib.resources import files
-from string import Template
 
 import numpy as np
-from PIL import Image
+
+from drivesim.cli.markup import diagram_url, document, photo_url
 
 
 @dataclass(frozen=True)
@@ -22,7 +19,7 @@ class Shot:
 
     @classmethod
     def of(cls, camera: np.ndarray, lidar: np.ndarray) -> "Shot":
-        return cls(_data_url(camera, quality=88), _data_url(lidar, lossless=True, quality=30))
+        return cls(photo_url(camera), diagram_url(lidar))
 
 
 @dataclass(frozen=True)
@@ -31,12 +28,6 @@ class Panel:
     caption: str
     shots: Sequence[Shot]
     truth: Sequence[Shot] = ()  # the same moments, ray cast
-
-
-def _data_url(image: np.ndarray, **settings: int) -> str:
-    encoded = io.BytesIO()
-    Image.fromarray(image).save(encoded, "WEBP", method=1, **settings)
-    return "data:image/webp;base64," + base64.b64encode(encoded.getvalue()).decode()
 
 
 def _figure(panel: Panel) -> str:
@@ -57,8 +48,10 @@ def page(
         "times": list(times_s),
         "panels": [[[[s.camera, s.lidar] for s in shots] for shots in (p.shots, p.truth)] for p in panels],
     }
-    return Template(files("drivesim.cli").joinpath("page.html").read_text("utf-8")).substitute(
-        facts="".join(f"<div><dt>{escape(k)}</dt><dd>{escape(v)}</dd></div>" for k, v in facts.items()),
+    return document(
+        "demo",
+        "One driving log, rebuilt on this computer, then driven again.",
+        facts,
         figures="\n".join(map(_figure, panels)),
         steps="".join(f"<div><h3>{escape(k)}</h3><pre>{escape(v)}</pre></div>" for k, v in next_steps.items()),
         film=json.dumps(film),  # only numbers and data URLs, so nothing in it can end the script

@@ -1,0 +1,38 @@
+"""`drivesim evaluate`"""
+
+import json
+import sys
+from argparse import Namespace
+
+from drivesim.cli.console import progress, warn
+from drivesim.cli.evaluate_page import looks_like_page, page, tables
+from drivesim.cli.outputs import require_file_output, writing
+from drivesim.evaluate import evaluate
+from drivesim.files import atomic_file
+from drivesim.logs.open import open_log
+from drivesim.scene.graph import Scene
+
+
+def run(options: Namespace) -> None:
+    if options.output:
+        require_file_output(options.output, "an evaluation page", "evaluation.html", looks_like_page)
+    scene, log = Scene.load(options.scene), open_log(options.log, options.sequence)
+    warn(log.warnings)
+    with progress() as report:
+        result = evaluate(scene, log, cameras=options.cameras, progress=report)
+        if options.output:
+            report("Drawing the page", 1)
+            html = page(scene, log, result)
+            with writing(options.output), atomic_file(options.output.resolve()) as partial:
+                partial.write_text(html, "utf-8", newline="\n")
+    if options.json:
+        print(json.dumps(result, indent=2, allow_nan=False))
+    else:
+        print(f"{result['log']}: {result['split']['note']}")
+        for table in tables(result):
+            widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+            print()
+            for title, *cells in table:
+                print(title.ljust(widths[0]), *map(str.rjust, cells, widths[1:]), sep="  ")
+    if options.output:
+        print(options.output, file=sys.stderr if options.json else sys.stdout)
