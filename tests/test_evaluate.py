@@ -7,6 +7,8 @@ import sys
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
+from importlib.util import find_spec
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -22,6 +24,7 @@ from drivesim.cli import main
 from drivesim.demo.log import demo_log, demo_street
 from drivesim.evaluate import evaluate, evaluate_off_path
 from drivesim.evaluate.images import ErrorMaps, flicker, in_boxes
+from drivesim.evaluate.lpips import BACKBONE, Lpips
 from drivesim.evaluate.off_path import MASKS, masked_scores, normals
 from drivesim.evaluate.scans import drop_scores, scan_scores
 from drivesim.evaluate.visibility import Witness, seen
@@ -108,6 +111,40 @@ def test_flicker_is_the_error_that_does_not_move_with_the_picture():
 def test_flicker_of_narrow_images(shape):
     image = texture(np.random.default_rng(0), *shape)
     assert flicker(image, image + 3, image, image) == pytest.approx({"flicker_levels": 3})
+
+
+def test_lpips_without_its_extra_says_what_to_install(log, monkeypatch):
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
+    with pytest.raises(InputError, match=r"drivesim\[lpips\]"):
+        evaluate(SCENE, log, lpips=True)
+
+
+@pytest.mark.skipif(not find_spec("lpips"), reason="needs the lpips extra")
+@pytest.mark.filterwarnings("ignore")
+def test_lpips_equals_that_of_its_authors(log, monkeypatch):
+    import torch
+    from huggingface_hub import hf_hub_download
+    from safetensors.torch import load_file
+
+    # Their code takes only VGG-16 from torchvision, which may not match this torch, so the network is built here.
+    layers, channels = [], 3
+    for width, count in ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3)):
+        for _ in range(count):
+            layers += [torch.nn.Conv2d(channels, width, 3, padding=1), torch.nn.ReLU()]
+            channels = width
+        layers.append(torch.nn.MaxPool2d(2))
+    vgg = torch.nn.ModuleDict({"features": torch.nn.Sequential(*layers)})
+    assert not vgg.load_state_dict(load_file(hf_hub_download(BACKBONE, "model.safetensors")), strict=False).missing_keys
+    monkeypatch.setitem(sys.modules, "torchvision", SimpleNamespace(models=SimpleNamespace(vgg16=lambda **_: vgg)))
+    theirs = import_module("lpips")
+
+    real, mask = texture(np.random.default_rng(0), 45, 83), np.zeros((45, 83), bool)
+    drawn, mask[:, :30] = real.copy(), True
+    drawn[mask] = cv2.blur(real, (7, 7))[mask]
+    wanted = theirs.LPIPS(net="vgg", verbose=False)(theirs.im2tensor(real), theirs.im2tensor(drawn)).item()
+    ours = Lpips().scores(real, drawn, mask)
+    assert ours["lpips"] == pytest.approx(wanted, abs=1e-5) and ours["movers_lpips"] > 1.5 * wanted > 0.05
+    assert evaluate(SCENE, log, cameras=["front"], lpips=True)["lpips"] == pytest.approx(0, abs=1e-6)
 
 
 def sweep(range_m, intensity=0.5):

@@ -99,6 +99,7 @@ def parser() -> ArgumentParser:
     add("--json", action="store_true", help="print one JSON object")
     add("-o", "--output", metavar="PAGE", type=_path, help="also write an HTML page with pictures and error maps")
     add("--cameras", metavar="NAME", nargs="+", help="score these cameras only, be they trained on or not")
+    add("--lpips", action="store_true", help="add LPIPS; needs the lpips extra, and downloads VGG-16 (553 MB) once")
 
     render = command("render", "write a scene's camera and LiDAR data along the logged path or beside it")
     _add_scene(render)

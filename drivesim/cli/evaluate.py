@@ -19,7 +19,7 @@ def run(options: Namespace) -> None:
     scene, log = Scene.load(options.scene), open_log(options.log, options.sequence)
     warn(log.warnings)
     with progress() as report:
-        result = evaluate(scene, log, cameras=options.cameras, progress=report)
+        result = evaluate(scene, log, cameras=options.cameras, lpips=options.lpips, progress=report)
         if options.output:
             report("Drawing the page", 1)
             html = page(scene, log, result)

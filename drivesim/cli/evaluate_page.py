@@ -11,7 +11,7 @@ import numpy as np
 from drivesim.cli.birds_eye import birds_eye
 from drivesim.cli.markup import diagram_url, document, photo_url
 from drivesim.evaluate.images import ErrorMaps
-from drivesim.evaluate.on_path import IMAGE_SCORES, SCAN_SCORES, replay
+from drivesim.evaluate.on_path import IMAGE_SCORES, LPIPS_SCORES, SCAN_SCORES, replay
 from drivesim.evaluate.scans import nearest
 from drivesim.evaluate.scores import METRICS
 from drivesim.logs.log import Log
@@ -41,7 +41,7 @@ def _title(key: str) -> str:
 def tables(result: Result) -> Iterator[Table]:
     """Plain text, with a column for each sensor, and one for all if there are several."""
     for kind, keys, size in (
-        ("cameras", IMAGE_SCORES, "{width_px} x {height_px}"),
+        ("cameras", IMAGE_SCORES + LPIPS_SCORES, "{width_px} x {height_px}"),
         ("lidars", SCAN_SCORES, "{beams} x {columns}"),
     ):
         sensors = result[kind]
@@ -50,7 +50,7 @@ def tables(result: Result) -> Iterator[Table]:
             columns.append(("all", "", sum(column[2] for column in columns), result))
         if columns:
             names, sizes, counts, scores = zip(*columns, strict=True)
-            rows = [[_title(key), *(_number(key, found[key]) for found in scores)] for key in keys]
+            rows = [[_title(key), *(_number(key, found[key]) for found in scores)] for key in keys if key in result]
             yield [["", *names], ["Resolution", *sizes], ["Frames", *map(str, counts)], *rows]
 
 

@@ -20,6 +20,8 @@ METRICS = {
     "movers_ssim": ("SSIM on movers", "1"),
     "movers_share": ("Pixels on movers", "share"),
     "flicker_levels": ("Flicker", "levels of 255"),
+    "lpips": ("LPIPS (VGG)", "1"),
+    "movers_lpips": ("LPIPS (VGG) on movers", "1"),
     "range_median_m": ("Median range error", "m"),
     "chamfer_m": ("Chamfer distance", "m"),
     "fscore_10cm": ("F-score at 10 cm", "1"),
