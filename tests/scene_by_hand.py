@@ -1,5 +1,7 @@
 """A small scene with every part filled in, made without reconstruction."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from drivesim.demo.log import demo_rig
@@ -8,6 +10,7 @@ from drivesim.geometry.ground import HeightField
 from drivesim.geometry.poses import pose, rotation_from_euler
 from drivesim.geometry.trajectory import Trajectory
 from drivesim.scene import gaussians as column
+from drivesim.scene.deformation import Deformation
 from drivesim.scene.gaussians import Gaussians
 from drivesim.scene.graph import Actor, Node, Recording, Scene, Sky
 from drivesim.scene.response import RANGE_BINS, Exposure, LidarResponse
@@ -30,6 +33,10 @@ def scene_by_hand(count=300, seed=0):
     def node(count, spread_m):
         return Node(cloud(count, column.VISUAL_COLUMNS, spread_m), cloud(count // 2, column.LIDAR_COLUMNS, spread_m))
 
+    def swaying(node):
+        knots = rng.normal(0, 0.05, (5, 3, 2, 2, 4)).astype(np.float32)
+        return replace(node, visual=replace(node.visual, deformation=Deformation(0.0, 0.15, 0.2, 1.0, knots)))
+
     def path(*start_m):
         turns = rotation_from_euler(0, 0, 0.1 * times_s)
         return Trajectory(times_s, pose(turns, np.outer(times_s, (5, 0, 0)) + start_m))
@@ -50,9 +57,18 @@ def scene_by_hand(count=300, seed=0):
         node(32, 10),
         node(count, 15),
         {
-            "car/1": Actor(Track("car/1", "car", (4.0, 1.8, 1.5), path(9, 1, 0.7)), node(21, 0.5), parked=False),
+            "car/1": Actor(
+                Track("car/1", "car", (4.0, 1.8, 1.5), path(9, 1, 0.7)), swaying(node(21, 0.5)), parked=False
+            ),
             "unseen": Actor(Track("unseen", "van", (5.0, 2.0, 2.0), path(20, -4, 1)), node(0, 1), parked=True),
         },
-        {"front": Exposure(times_s, rng.normal((1, 1, 1, 0, 0, 0), 0.02, (len(times_s), 6)))},
+        {
+            "front": Exposure(
+                times_s,
+                rng.normal((1, 1, 1, 0, 0, 0), 0.02, (len(times_s), 6)),
+                rng.normal(1, 0.02, (3, 4)),
+                rng.integers(-9, 9, (4, 3, 32, 48), np.int8),
+            )
+        },
         {lidar.name: response},
     )

@@ -270,7 +270,7 @@ def test_image_matches_the_reference(visibility_m):
     sky, ground, static, body = (Node(Gaussians.from_rows(rows), node().lidar) for rows in parts)
     world = scene(sky=sky, ground=ground, static=static, actors=[actor("mover", MOVER, body=body)])
     gains, offsets = np.array([1.4, 0.9, 1.0]), np.array([0.0, 0.05, -0.3])
-    world = replace(world, exposures={"front": Exposure(np.zeros(1), np.append(gains, offsets)[None])})
+    world = replace(world, exposures={"front": Exposure(np.zeros(1), np.append(gains, offsets)[None], np.ones((3, 1)))})
     state = WorldState(TIME_S, EGO, world.tracks_at(TIME_S), {"front": time_s})
     image = observe(world, state, Rig((CAMERA,)), Weather(visibility_m)).images["front"]
 

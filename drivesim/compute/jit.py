@@ -20,7 +20,7 @@ _FORMULAS_FROM = {
     "raster": ("weather", "render/formulas"),
     "render": ("render/formulas",),
     "render/formulas": ("raster",),
-    "fitting/kernels": ("render/formulas",),
+    "fitting/kernels": ("render/formulas", "scene"),
 }
 
 

@@ -32,7 +32,9 @@ def grow(trainees: Sequence[Trainee], keeps: Sequence[np.ndarray], target: int) 
 
 
 def _score(trainee: Trainee) -> np.ndarray:
-    return trainee.tally(STRAIN)
+    from drivesim.fitting.visual import P
+
+    return trainee.tally(STRAIN) * (trainee.tally(COVERAGE) + 1e-6) ** P["sc"]
 
 
 def _part_twins(trainee: Trainee, firsts: np.ndarray) -> None:

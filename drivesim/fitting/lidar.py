@@ -8,8 +8,8 @@ from scipy import ndimage
 
 from drivesim.compute.threads import parallel_map
 from drivesim.fitting.evidence import EGO, Evidence, Sweep
-from drivesim.fitting.optimiser import Adam, Trainee, descend
-from drivesim.fitting.visual import shuffled
+from drivesim.fitting.gait import GaitFit
+from drivesim.fitting.optimiser import Adam, Trainee, descend, shuffled
 from drivesim.raster.blending import Rays, tile_rays
 from drivesim.raster.drawing import Drawing
 from drivesim.render.formulas.lidar import BRIGHTNESS, CHANCE, MISMATCH
@@ -90,7 +90,9 @@ def _rules() -> np.ndarray:
 class LidarFit:
     def __init__(self, evidence: Evidence, seeds: list[np.ndarray]) -> None:
         self.evidence = evidence
-        self.nodes = [Trainee(rows, _rules(), statistics=1) for rows in seeds]
+        times_s = [sweep.time_s for sweep in evidence.sweeps]
+        gaits = [None] * _FIRST_ACTOR + [GaitFit.of(track, times_s) for track in evidence.tracks]
+        self.nodes = [Trainee(rows, _rules(), 1, gait) for rows, gait in zip(seeds, gaits, strict=True)]
         self.targets: list[_Target] = []
         self._responses: dict[str, LidarResponse] = {}
         self._tables: dict[str, Adam] = {}
@@ -129,7 +131,7 @@ class LidarFit:
         by_image[BRIGHTNESS] = L["wi"] * error * response.intensity_gains.take(target.cells) * share
         by_image[CHANCE] = L["wd"] * (target.dropped / (1.1 - chance) - returned / (0.1 + chance))
         by_alpha = -L["miss"] * returned - by_image[BRIGHTNESS] * intensity
-        descend(drawing, by_image, by_alpha, trainees, np.full(LIDAR_COLUMNS, rate))
+        descend(drawing, by_image, by_alpha, trainees, target.time_s, np.full(LIDAR_COLUMNS, rate))
         for row, pull in enumerate((error * intensity, error)):
             total = np.bincount(target.cells.ravel(), pull.ravel(), response.intensity_gains.size)
             self._tables[name].step(row, total.reshape(response.intensity_gains.shape), L["resp"] * rate * (2, 1)[row])

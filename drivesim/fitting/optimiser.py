@@ -1,27 +1,33 @@
 """Gaussians under training, and Adam for the few other unknowns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from drivesim.compute.buffers import scratch
 from drivesim.compute.simd import LANES
 from drivesim.compute.threads import parallel_map, spans
+from drivesim.fitting.gait import GaitFit
 from drivesim.fitting.kernels.adam import TALLIES, adam_step
-from drivesim.raster.drawing import Drawing, LayerGradient
+from drivesim.raster.drawing import Drawing
 from drivesim.scene.gaussians import MEAN, Gaussians, spatial_order
 
 
 class Trainee:
     """One node's Gaussians with their optimiser's state."""
 
-    def __init__(self, rows: np.ndarray, rules: np.ndarray, statistics: int) -> None:
+    def __init__(self, rows: np.ndarray, rules: np.ndarray, statistics: int, gait: GaitFit | None) -> None:
         self.rules = rules  # [columns, 3]: rate, lowest value, highest value
         order = spatial_order(rows[:, MEAN])
-        self.gaussians = Gaussians.from_rows(rows[order])
+        self.gait = gait
+        self.gaussians = replace(Gaussians.from_rows(rows[order]), deformation=gait.deformation if gait else None)
         groups = len(self.gaussians.groups)
-        self.moments = np.zeros((groups, 2 * rows.shape[1], LANES), np.float32)
+        self.moments = np.zeros((groups, 2 * len(rules), LANES), np.float32)
         self.tallies = np.zeros((groups, TALLIES + statistics, LANES), np.float32)
+
+    def finished(self) -> Gaussians:
+        return replace(self.gaussians, deformation=self.gait.finished() if self.gait else None)
 
     def tally(self, column: int) -> np.ndarray:
         return Gaussians(self.tallies, self.gaussians.count).column(column)
@@ -37,8 +43,13 @@ class Trainee:
 
 
 def descend(
-    drawing: Drawing, by_image: np.ndarray, by_alpha: np.ndarray, trainees: Sequence[Trainee], rates: np.ndarray
-) -> list[LayerGradient]:
+    drawing: Drawing,
+    by_image: np.ndarray,
+    by_alpha: np.ndarray,
+    trainees: Sequence[Trainee],
+    time_s: float,
+    rates: np.ndarray,
+) -> None:
     """One step for the trainees that were drawn, in their order. `rates` scales each column's own."""
     shapes = [(len(t.tallies), t.rules.shape[0] + t.tallies.shape[1] - TALLIES, LANES) for t in trainees]
     gradients = list(map(scratch, shapes))
@@ -46,12 +57,19 @@ def descend(
     jobs = []
     for trainee, gradient, layer in zip(trainees, gradients, layers, strict=True):
         if layer.touched.any():
+            if trainee.gait:
+                trainee.gait.step(time_s, trainee.gaussians, layer.touched, gradient, rates[-1])
             rules = trainee.rules.astype(np.float32)
             rules[:, 0] *= rates
             arguments = layer.touched, trainee.gaussians.groups, gradient, trainee.moments, trainee.tallies, rules
             jobs += [(*span, *arguments) for span in spans(len(gradient), 1024)]
     parallel_map(lambda job: adam_step(*job), jobs)
-    return layers
+
+
+def shuffled(count: int, rng: np.random.Generator) -> Iterator[int]:
+    """Each number once, in a new order each time round, without end."""
+    while True:
+        yield from rng.permutation(count).tolist()
 
 
 class Adam:

@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from drivesim.compute import buffers
 from drivesim.errors import InputError
+from drivesim.fitting.assembly import assemble, cost_in_steps
 from drivesim.fitting.budget import Budget, Progress
 from drivesim.fitting.evidence import Evidence, gather, in_memory
 from drivesim.fitting.kernels.photometric import MIN_WIDTH_PX
@@ -18,9 +19,8 @@ from drivesim.fitting.seeding.lidar import seed_lidar
 from drivesim.fitting.seeding.visual import seed_visual
 from drivesim.fitting.terrain import fit_terrain
 from drivesim.fitting.visual import VisualFit
-from drivesim.geometry.ground import HeightField
 from drivesim.logs.log import Log
-from drivesim.scene.graph import Actor, Node, Scene, Sky
+from drivesim.scene.graph import Scene
 
 DEFAULT_MINUTES = 5.0
 _ENOUGH_PASSES = 400  # over the photos: by default, a short log stops here and does not use up its minutes
@@ -96,13 +96,5 @@ def _fit(evidence: Evidence, budget: Budget, steps: int | None, rng: np.random.G
     )
     if lidar.targets:
         lidar.run(budget.steps("Fitting scans", 0.1, steps and steps // _PHOTO_STEPS_PER_SCAN_STEP, _RESERVE_S), rng)
-    visual.run(budget.steps("Fitting images", 1 - budget.done, steps, _RESERVE_S), rng)
+    visual.run(budget.steps("Fitting images", 1 - budget.done, steps, _RESERVE_S, cost_in_steps(evidence)), rng)
     return assemble(evidence, terrain, visual, lidar)
-
-
-def assemble(evidence: Evidence, terrain: HeightField, visual: VisualFit, lidar: LidarFit) -> Scene:
-    dome, *seen = (node.gaussians for node in visual.nodes)
-    ground, static, *nodes = (Node(a, b.gaussians) for a, b in zip(seen, lidar.nodes, strict=True))
-    actors = {t.name: Actor(t, node, t.name in evidence.parked) for t, node in zip(evidence.tracks, nodes, strict=True)}
-    sky = Sky(dome, tuple(visual.sky_colour.tolist()))
-    return Scene(evidence.recording, terrain, sky, ground, static, actors, visual.exposures(), lidar.responses())

@@ -1,6 +1,6 @@
 """Fitting the Gaussians that cameras see, one photo a step."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import cv2
@@ -8,35 +8,38 @@ import numpy as np
 
 from drivesim.compute.threads import parallel_map
 from drivesim.fitting.evidence import Evidence, Photo
+from drivesim.fitting.exposure import ExposureFit
+from drivesim.fitting.gait import GaitFit
 from drivesim.fitting.growth import grow
 from drivesim.fitting.kernels.photometric import MIN_WIDTH_PX, Weights, depth_codes, image_pulls
-from drivesim.fitting.optimiser import Adam, Trainee, descend
+from drivesim.fitting.optimiser import Trainee, descend, shuffled
 from drivesim.fitting.seeding.depth import lidar_depth, sky_mask
 from drivesim.fitting.seeding.visual import FIRST_ACTOR, GROUND, SKY, sky_colour
 from drivesim.render.camera import draw_camera, part_poses
-from drivesim.scene.gaussians import COLOUR, LOG_SCALE, MEAN, OPACITY, QUATERNION, SHEEN, VISUAL_COLUMNS
-from drivesim.scene.response import NEUTRAL_EXPOSURE, Exposure
+from drivesim.scene.gaussians import COLOUR, LOG_SCALE, MEAN, OPACITY, QUATERNION, SHEEN
 from drivesim.sensors.camera import Camera
 
 P = dict(
-    knee=0.05,
+    knee=0.1,
     ssim=0.3,
     depth=0.3,
     sky=0.02,
-    mean=0.06,
+    mean=0.2,
     mean_end=0.03,
-    scale=0.015,
-    quat=0.004,
+    scale=0.04,
+    quat=0.015,
     op=0.05,
-    col=0.008,
-    sh=0.002,
+    col=0.02,
+    sh=0.005,
     end=0.15,
     coarse=0.25,
     per_px=0.012,
     grow_end=0.7,
     rounds=14,
-    expo=2e-3,
-    gz=0.02,
+    gz=0.01,
+    sc=0.0,
+    minop=0.03,
+    gait=1.0,
 )
 _ACTOR_MARGIN_M = np.array([1.0, 1.0, 0.3])
 
@@ -61,32 +64,27 @@ def _targets(evidence: Evidence, photo: Photo) -> tuple[_Target, _Target]:
 
 
 def _rules(node: int) -> np.ndarray:
-    rules = np.tile([0.0, -np.inf, np.inf], (VISUAL_COLUMNS, 1))
+    rules = np.tile([0.0, -np.inf, np.inf], (SHEEN.stop, 1))
     rules[MEAN, 0], rules[QUATERNION, 0], rules[SHEEN, 0] = P["mean"], P["quat"], P["sh"]
-    rules[LOG_SCALE] = P["scale"], np.log(1e-3), np.log(400 if node == SKY else 5 if node < FIRST_ACTOR else 0.6)
+    rules[LOG_SCALE] = P["scale"], np.log(1e-3), np.log(600 if node == SKY else 5 if node < FIRST_ACTOR else 0.6)
     rules[OPACITY], rules[COLOUR] = (P["op"], -6, 6), (P["col"], -0.1, 2)
     if node == GROUND:  # it stays a surface: no thickening, and little tilting or lifting
         rules[LOG_SCALE][2, 0] = 0
         rules[QUATERNION][1:3, 0] *= P["gz"]
         rules[MEAN][2, 0] *= P["gz"]
-    if node == SKY:
-        rules[SHEEN, 0] = 0
-        rules[MEAN, 0] *= 0.1
+    if node == SKY:  # it stays a closed dome
+        rules[:, 0] *= 0.1
+        rules[SHEEN, 0] = rules[OPACITY, 0] = 0
     return rules
-
-
-def shuffled(count: int, rng: np.random.Generator) -> Iterator[int]:
-    """Each number once, in a new order each time round, without end."""
-    while True:
-        yield from rng.permutation(count).tolist()
 
 
 class VisualFit:
     def __init__(self, evidence: Evidence, seeds: list[np.ndarray]) -> None:
-        self.evidence, self.sky_colour = evidence, sky_colour(seeds[SKY])
-        self.nodes = [Trainee(rows, _rules(node), statistics=2) for node, rows in enumerate(seeds)]
+        self.evidence, self.exposure = evidence, ExposureFit(evidence.photos, sky_colour(seeds[SKY]))
+        times_s = [photo.time_s for photo in evidence.photos]
+        gaits = [None] * FIRST_ACTOR + [GaitFit.of(track, times_s) if P["gait"] else None for track in evidence.tracks]
+        self.nodes = [Trainee(rows, _rules(node), 2, gaits[node]) for node, rows in enumerate(seeds)]
         self._targets = parallel_map(lambda photo: _targets(evidence, photo), evidence.photos)
-        self._exposures = Adam(np.tile(NEUTRAL_EXPOSURE, (len(evidence.photos), 1)))
         self._views = [self.view(photo) for photo in evidence.photos]
         self.errors = []
 
@@ -113,16 +111,15 @@ class VisualFit:
 
     def _step(self, index: int, fraction: float) -> None:
         target, (nodes, poses) = self._targets[index][fraction >= P["coarse"]], self._views[index]
-        trainees = [self.nodes[node] for node in nodes]
-        drawing = draw_camera(target.camera, [trainee.gaussians for trainee in trainees], poses)
-        tone = np.concatenate([self.sky_colour, self._exposures.values[index]])
+        trainees, time_s = [self.nodes[node] for node in nodes], self.evidence.photos[index].time_s
+        drawing = draw_camera(target.camera, [trainee.gaussians.at(time_s) for trainee in trainees], poses)
+        tone = self.exposure.tone(index, target.camera.width_px)
         weights = Weights(1.0, P["knee"], P["ssim"], P["depth"], P["sky"])
         pulls = image_pulls(drawing.image, drawing.alpha, target.planes, target.depth_codes, tone, weights)
-        rates = np.full(VISUAL_COLUMNS, P["end"] ** max(2.5 * fraction - 1.5, 0))
+        rates = np.full(SHEEN.stop, P["end"] ** max(2.5 * fraction - 1.5, 0))
         rates[MEAN] = P["mean_end"] ** fraction
-        descend(drawing, pulls.by_image, pulls.by_alpha, trainees, rates)
-        self._exposures.step(index, pulls.by_tone[3:], P["expo"] * rates[-1] * np.repeat([1, 0.3], 3))
-        self._exposures.values -= self._exposures.values.mean(0) - NEUTRAL_EXPOSURE
+        descend(drawing, pulls.by_image, pulls.by_alpha, trainees, time_s, rates)
+        self.exposure.step(index, pulls.by_tone, rates[-1])
         self.errors.append(pulls.squared_error)
 
     def _in_bounds(self, node: int) -> np.ndarray:
@@ -131,12 +128,3 @@ class VisualFit:
             return np.ones(gaussians.count, bool)
         half_m = np.divide(self.evidence.tracks[node - FIRST_ACTOR].size_m, 2) + _ACTOR_MARGIN_M
         return (abs(gaussians.rows()[:, MEAN]) < half_m).all(1)
-
-    def exposures(self) -> dict[str, Exposure]:
-        names, times_s = (
-            np.array(part) for part in zip(*((p.camera.name, p.time_s) for p in self.evidence.photos), strict=True)
-        )
-        return {
-            str(name): Exposure(times_s[names == name], self._exposures.values[names == name])
-            for name in np.unique(names)
-        }

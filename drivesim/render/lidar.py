@@ -67,7 +67,7 @@ def draw_sector(
     sweep_from_sensor = sweep_from_world @ world_from_sensor[:2]
     sweep_from_parts = sweep_from_world @ np.array([path.at(ends_s) for path in paths])
     settings = formulas.settings(lidar, columns, sweep_from_parts, sector.head_from_sensor @ invert(sweep_from_sensor))
-    layers = [Layer(part.groups, part.count, row) for part, row in zip(parts, settings, strict=True)]
+    layers = [Layer(part.at(time_s).groups, part.count, row) for part, row in zip(parts, settings, strict=True)]
     rays, motion = scratch(sector.rays.shape), formulas.linear_motion(sweep_from_sensor).astype(np.float32)
     nominal, measured, fired = (table.reshape(-1, *table.shape[2:]) for table in (sector.rays, measured, rays))
     formulas.fire_rays(nominal, measured, motion, fired)

@@ -20,6 +20,8 @@ def observe(
     rig, weather = rig or scene.rig, weather or Weather()
     if unknown := [track.name for track in state.actors if track.name not in scene.actors]:
         raise InputError(f"the scene has no actor named {', '.join(unknown)}")
-    images = {camera.name: render_image(scene, state, camera, weather) for camera in rig.cameras}
+    images, observed = {}, {}
+    for camera in rig.cameras:
+        images[camera.name], observed[camera.name] = render_image(scene, state, camera, weather)
     sweeps = {lidar.name: render_sweep(scene, state, lidar, weather) for lidar in rig.lidars}
-    return Frame(state, images, sweeps)
+    return Frame(state, images, sweeps, observed)

@@ -13,7 +13,7 @@ import numpy as np
 from drivesim.errors import InputError
 
 # What a part may hold. Values of another type are written as the last.
-SINGLE, REAL, BOOL = ("<f4",), ("<f4", "<f8"), ("|b1",)
+SINGLE, REAL, BOOL, BYTE = ("<f4",), ("<f4", "<f8"), ("|b1",), ("|i1",)
 Types = tuple[str, ...]
 
 MANIFEST = "scene.json"  # always the first part, so that even a cut-off file is recognised
@@ -56,6 +56,9 @@ class Reader:
             return self._archive.read(name)
         except KeyError:
             raise ValueError(f"{name} is missing") from None
+
+    def has_array(self, name: str) -> bool:
+        return f"{name}.npy" in self._archive.NameToInfo
 
     def array(self, name: str, *shape: int | None, types: Types = REAL) -> np.ndarray:
         """A read-only array. None in `shape` stands for any length."""

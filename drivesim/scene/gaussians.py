@@ -8,20 +8,24 @@ import numpy as np
 from drivesim.compute.jit import kernel
 from drivesim.compute.simd import LANES
 from drivesim.compute.threads import parallel_for
+from drivesim.scene.deformation import Deformation, deform
 
 # The columns of every Gaussian, in its node's frame.
 MEAN = slice(0, 3)  # m
 LOG_SCALE = slice(3, 6)  # ln of standard deviations in m
 QUATERNION = slice(6, 10)  # wxyz, of any length
 OPACITY = 10  # logit
+MAX_LOGIT = 6.5  # higher ones count as this, as nothing behind a fully opaque splat has a gradient
 # Those that cameras see go on with:
 COLOUR = slice(11, 14)  # sRGB; above 1 where the cameras saturated
 SHEEN = slice(14, 23)  # first-degree spherical harmonics: three coefficients of red, then of green, then of blue
-VISUAL_COLUMNS = 23
+SEEN_FROM = slice(23, 26)  # the mean unit direction of the log's views of it; 0 if it is a guess
+VISUAL_COLUMNS = 26
 # Those that LiDARs see go on with:
 INTENSITY = 11  # 0 to 1
 ECHO = 12  # logit of the chance that a hit returns
 LIDAR_COLUMNS = 13
+DEFORMED = (0, 1, 2, OPACITY)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +34,7 @@ class Gaussians:
 
     groups: np.ndarray  # [groups, columns, 16] float32
     count: int
+    deformation: Deformation | None = None
 
     @classmethod
     def from_rows(cls, rows: np.ndarray) -> "Gaussians":
@@ -45,7 +50,13 @@ class Gaussians:
         filled = np.concatenate([indices, np.repeat(indices[-1:], -len(indices) % LANES)])
         groups = np.empty((len(filled) // LANES, *self.groups.shape[1:]), np.float32)
         parallel_for(_take, len(groups), self.groups, filled, groups, grain=512)
-        return Gaussians(groups, len(indices))
+        return Gaussians(groups, len(indices), self.deformation)
+
+    def at(self, time_s: float) -> "Gaussians":
+        """As they stand at a time."""
+        if (field := self.deformation) is None:
+            return self
+        return Gaussians(deform(self.groups, field.lattice(time_s), field.spacing_m, DEFORMED), self.count)
 
     def column(self, index: int) -> np.ndarray:
         return self.groups[:, index].flatten()[: self.count]

@@ -5,18 +5,37 @@ from dataclasses import dataclass
 import numpy as np
 
 NEUTRAL_EXPOSURE = np.array([1.0, 1.0, 1.0, 0.0, 0.0, 0.0])
+PATTERN_UNIT = 1 / 64
 RANGE_BINS = 16
 
 
 @dataclass(frozen=True, eq=False)
 class Exposure:
-    """A camera's exposure and white balance over time, as a gain and an offset for each sRGB channel."""
+    """What a camera does to each sRGB channel: a gain and an offset over time, shading, and its mosaic's pattern."""
 
     times_s: np.ndarray  # [N]
     settings: np.ndarray  # [N, 6]: three gains, then three offsets
+    shading: np.ndarray  # [3, strips]: a further gain from the left edge to the right, such as a lens's vignette
+    pattern: np.ndarray | None = None  # int8 [4, 3, height, width], in PATTERN_UNITs: see formulas.pattern
+
+    @classmethod
+    def ideal(cls) -> "Exposure":
+        return cls(np.zeros(1), NEUTRAL_EXPOSURE[None], np.ones((3, 1)))
 
     def at(self, time_s: float) -> np.ndarray:
         return np.array([np.interp(time_s, self.times_s, column) for column in self.settings.T])
+
+
+def strip_of_columns(strips: int, width_px: int) -> np.ndarray:
+    return np.arange(width_px) * strips // width_px
+
+
+def tone_table(sky: np.ndarray, setting: np.ndarray, shading: np.ndarray, width_px: int) -> np.ndarray:
+    """float32 [9, width]: for each column of an image, the sky's colour, the gains and the offsets."""
+    table = np.repeat(np.concatenate([sky, setting], dtype=np.float32)[:, None], width_px, 1)
+    centres = (np.arange(width_px) + 0.5) * shading.shape[1] / width_px - 0.5
+    table[3:6] *= [np.interp(centres, np.arange(len(gains)), gains) for gains in shading]
+    return table
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,6 +5,7 @@ To store one more number, add it to its record in manifest.py. To store one more
 
 import math
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,8 @@ from drivesim.geometry.boxes import Track
 from drivesim.geometry.ground import HeightField
 from drivesim.geometry.trajectory import Trajectory
 from drivesim.scene import gaussians as column
-from drivesim.scene.archive import BOOL, MANIFEST, SINGLE, Reader, Writer, read_archive
+from drivesim.scene.archive import BOOL, BYTE, MANIFEST, SINGLE, Reader, Writer, read_archive
+from drivesim.scene.deformation import Deformation
 from drivesim.scene.gaussians import Gaussians
 from drivesim.scene.graph import Actor, Node, Recording, Scene, Sky
 from drivesim.scene.manifest import VERSION, ActorRecord, Header, Manifest, ResponseRecord
@@ -33,7 +35,12 @@ _SHAPE: _Fields = {
     "quaternions": (column.QUATERNION, (4,)),
     "opacity_logits": (column.OPACITY, ()),
 }
-_VISUAL: _Fields = {**_SHAPE, "colours": (column.COLOUR, (3,)), "harmonics": (column.SHEEN, (3, 3))}
+_VISUAL: _Fields = {
+    **_SHAPE,
+    "colours": (column.COLOUR, (3,)),
+    "harmonics": (column.SHEEN, (3, 3)),
+    "seen_from": (column.SEEN_FROM, (3,)),
+}
 _LIDAR: _Fields = {**_SHAPE, "intensities": (column.INTENSITY, ()), "echo_logits": (column.ECHO, ())}
 
 
@@ -95,6 +102,9 @@ def _write(parts: Writer, scene: Scene) -> None:
         parts.array(f"exposures/{k}/times_s", exposure.times_s)
         parts.array(f"exposures/{k}/gains", exposure.settings[:, :3])
         parts.array(f"exposures/{k}/offsets", exposure.settings[:, 3:])
+        parts.array(f"exposures/{k}/shading", exposure.shading)
+        if exposure.pattern is not None:
+            parts.array(f"exposures/{k}/pattern", exposure.pattern, BYTE)
     for k, response in enumerate(scene.responses.values()):
         parts.array(f"responses/{k}/range_biases_m", response.range_biases_m)
         parts.array(f"responses/{k}/intensity_gains", response.intensity_gains)
@@ -122,6 +132,11 @@ def _write_gaussians(parts: Writer, folder: str, gaussians: Gaussians, fields: _
     rows = gaussians.rows()
     for name, (columns, shape) in fields.items():
         parts.array(f"{folder}/{name}", rows[:, columns].reshape(len(rows), *shape), SINGLE)
+    if field := gaussians.deformation:
+        parts.array(f"{folder}/deformation_knots", field.knots, SINGLE)
+        parts.array(
+            f"{folder}/deformation_grid", np.array([field.start_s, field.step_s, field.stride_s, field.spacing_m])
+        )
 
 
 def _read(parts: Reader, manifest: Manifest) -> Scene:
@@ -184,7 +199,11 @@ def _read_path(parts: Reader, folder: str) -> Trajectory:
 def _read_exposure(parts: Reader, folder: str) -> Exposure:
     times_s = _read_times(parts, folder)
     halves = [parts.array(f"{folder}/{name}", len(times_s), 3) for name in ("gains", "offsets")]
-    return Exposure(times_s, np.hstack(halves))
+    shading, name = parts.array(f"{folder}/shading", 3, None), f"{folder}/pattern"
+    if not shading.size:
+        raise ValueError(f"{folder}/shading is empty")
+    pattern = parts.array(name, 4, 3, None, None, types=BYTE).copy() if parts.has_array(name) else None
+    return Exposure(times_s, np.hstack(halves), shading, pattern)
 
 
 def _read_response(parts: Reader, folder: str, record: ResponseRecord) -> LidarResponse:
@@ -207,4 +226,14 @@ def _read_gaussians(parts: Reader, folder: str, fields: _Fields) -> Gaussians:
     rows = np.empty((count, sum(math.prod(shape) for _, shape in fields.values())), np.float32)
     for name, (columns, shape) in fields.items():
         rows[:, columns] = parts.array(f"{folder}/{name}", count, *shape, types=SINGLE).reshape(rows[:, columns].shape)
-    return Gaussians.from_rows(rows)
+    return replace(Gaussians.from_rows(rows), deformation=_read_deformation(parts, f"{folder}/deformation"))
+
+
+def _read_deformation(parts: Reader, name: str) -> Deformation | None:
+    if not parts.has_array(f"{name}_knots"):
+        return None
+    knots = parts.array(f"{name}_knots", None, None, None, None, 4, types=SINGLE)
+    start_s, step_s, stride_s, spacing_m = parts.array(f"{name}_grid", 4).tolist()
+    if len(knots) < 4 or min(knots.shape) < 2 or min(step_s, stride_s, spacing_m) <= 0:
+        raise ValueError(f"{name} has too few knots, or a step that is not above 0")
+    return Deformation(start_s, step_s, stride_s, spacing_m, knots)

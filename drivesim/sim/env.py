@@ -108,8 +108,10 @@ class DriveEnv(gymnasium.Env[Observation, Any]):
 
     def _observation(self) -> Observation:
         state, entries = self.state, {}
+        self._observed = 1.0
         if self.rig.cameras or self.rig.lidars:
-            entries = spaces.sensor_entries(observe(self.scene, self.world_state, self.rig, self.weather))
+            frame = observe(self.scene, self.world_state, self.rig, self.weather)
+            entries, self._observed = spaces.sensor_entries(frame), frame.observed_share
         entries["ego"] = spaces.ego_entry(state.ego, self.rig.vehicle)
         entries["route"] = self.world.route.ahead(state.ego, state.place.along_m)
         return entries
@@ -123,6 +125,7 @@ class DriveEnv(gymnasium.Env[Observation, Any]):
             "yaw_rad": state.ego.yaw_rad,
             "offset_m": state.place.left_m,
             "completion": min(max(state.place.along_m / world.route.length_m, 0.0), 1.0),
+            "observed": self._observed,
             "outcome": state.outcome,
             "collided": state.outcome == "collision",
             "collided_with": state.collided_with,

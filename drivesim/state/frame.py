@@ -1,6 +1,6 @@
 """What sensors record."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -40,3 +40,10 @@ class Frame:
     state: WorldState
     images: dict[str, np.ndarray]  # uint8 [height, width, 3], sRGB
     sweeps: dict[str, RangeImage]
+    # float32 [height, width]: 1 where the log saw the same thing from about the same side, 0 where it is a guess
+    observed: dict[str, np.ndarray] = field(default_factory=dict)
+
+    @property
+    def observed_share(self) -> float:
+        """The mean of `observed` over all cameras; 1 with none."""
+        return float(np.mean([pixels.mean() for pixels in self.observed.values()] or 1.0))

@@ -50,11 +50,11 @@ def adam_step(
     rules: np.ndarray,
 ) -> None:
     """`rules` holds each column's rate, lowest value and highest. The mean's rate is in units of the Gaussian's size."""
-    columns = values.shape[1]
+    columns = len(rules)
     for group in range(first, last):
         if not touched[group]:
             continue
-        value_at, gradient_at, tally_at = group * columns, group * gradients.shape[1], group * tallies.shape[1]
+        value_at, gradient_at, tally_at = group * values.shape[1], group * gradients.shape[1], group * tallies.shape[1]
         visits, sized_pace, pace = _begin(
             uint64(touched[group]),
             _read_one(_LANE_BITS, 0, 0),
@@ -67,13 +67,13 @@ def adam_step(
             total = _add(_read_one(tallies, at, 0), _read_one(gradients, (gradient_at + columns + k) * LANES, 0))
             write_planes(tallies, at, 0, total)
         for k in range(columns):
-            at = (value_at + k) * LANES
+            at, moment_at = (value_at + k) * LANES, 2 * (group * columns + k) * LANES
             value, moment = _update(
                 _read_one(values, at, 0),
                 _read_one(gradients, (gradient_at + k) * LANES, 0),
-                _read_two(moments, 2 * at, LANES),
+                _read_two(moments, moment_at, LANES),
                 sized_pace if k < 3 else pace,
                 (rules[k, 0], rules[k, 1], rules[k, 2]),
             )
             write_planes(values, at, 0, value)
-            write_planes(moments, 2 * at, LANES, moment)
+            write_planes(moments, moment_at, LANES, moment)

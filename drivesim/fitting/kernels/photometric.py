@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from drivesim.compute.buffers import scratch
-from drivesim.compute.formula import Value, Values, constants, detach, dot, lanewise, pull_back
+from drivesim.compute.formula import Value, Values, detach, dot, lanewise, pull_back
 from drivesim.compute.jit import kernel
-from drivesim.compute.simd import LANES, plane_reader, scalar_reader, totals, write_planes
+from drivesim.compute.simd import LANES, plane_reader, write_planes
 from drivesim.compute.threads import parallel_for, parallel_map, spans
 from drivesim.raster.tiles import add_planes
 from drivesim.render.formulas.camera import develop
@@ -23,7 +23,7 @@ _LANE = np.arange(LANES, dtype=np.float32)
 _DEPTH_CODES_M = 30_000  # a code is 1 + this / depth; so 1 is the sky, and 0 is left for unknown
 _FAR_M = 100.0  # depths beyond this count as much alike
 _read_1, _read_2, _read_3, _read_4, _read_window = map(plane_reader, (1, 2, 3, 4, len(_TAPS)))
-_read_9, _zero = scalar_reader(9), constants(0.0)
+_read_7, _read_9 = plane_reader(7), plane_reader(9)
 
 
 class Weights(NamedTuple):
@@ -39,7 +39,7 @@ class Pulls(NamedTuple):
 
     by_image: np.ndarray
     by_alpha: np.ndarray
-    by_tone: np.ndarray  # sky colour, gains and offsets
+    by_tone: np.ndarray  # [6, width]: of the gains and offsets
     squared_error: float  # the mean
 
 
@@ -91,7 +91,7 @@ def _pulls(pixel: Values, structure: Values, tone: Values, weights: Values, lane
     depth_weight = np.where(code > 1.5, weight.depth, np.where(code > 0.5, weight.sky, 0.0))
     loss = weight.colour * np.sqrt(squared + weight.knee**2) + depth_weight * np.sqrt(np.log2(ratio) ** 2 + 1e-3)
     loss += weight.structure * x * detach(by_mean + 2 * x * by_squares + y * by_product)
-    gradients = pull_back((loss,), (1.0,), (*drawn, alpha, *tone))
+    gradients = pull_back((loss,), (1.0,), (*drawn, alpha, *tone[3:]))
     return gradients[:4], gradients[4:5], [np.where(lane[0] >= skip, part, 0.0) for part in (*gradients[5:], squared)]
 
 
@@ -100,13 +100,16 @@ def _brightness_rows(
     first: int, last: int, pixels: tuple[np.ndarray, ...], tone: np.ndarray, padded: np.ndarray
 ) -> None:
     image, alpha, photo, _ = pixels
-    width, settings = alpha.shape[1], _read_9(tone, 0)
+    width = alpha.shape[1]
     for y in range(first, last):
         for start in range(0, width, LANES):
             x = min(start, width - LANES)  # the last run overlaps the one before it
             at = y * width + x
             pair = _brightness(
-                _read_3(image, at, alpha.size), _read_1(alpha, at, 0), _read_3(photo, at, alpha.size), settings
+                _read_3(image, at, alpha.size),
+                _read_1(alpha, at, 0),
+                _read_3(photo, at, alpha.size),
+                _read_9(tone, x, width),
             )
             write_planes(padded, (y + _RADIUS) * padded.shape[2] + _RADIUS + x, padded[0].size, pair)
 
@@ -143,7 +146,7 @@ def _pull_rows(
 ) -> np.ndarray:
     image, alpha, photo, codes = pixels
     pitch, plane, line = padded.shape[2], padded[0].size, np.empty((3, padded.shape[2]), np.float32)
-    width, size, settings, total = alpha.shape[1], alpha.size, _read_9(tone, 0), _zero()
+    width, size, by_column = alpha.shape[1], alpha.size, np.zeros((7, alpha.shape[1]), np.float32)
     for y in range(first, last):
         for k in range(3):
             for x in range(0, pitch, LANES):
@@ -155,13 +158,13 @@ def _pull_rows(
             at = y * width + x
             pixel = _read_4(image, at, size), _read_1(alpha, at, 0), _read_3(photo, at, size), _read_1(codes, at, 0)
             structure = _read_window(line, x, 1), _read_window(line, pitch + x, 1), _read_window(line, 2 * pitch + x, 1)
-            by_image, by_alpha, sums = _pulls(pixel, structure, settings, weights, _read_1(_LANE, 0, 0), start - x)
+            by_image, by_alpha, sums = _pulls(
+                pixel, structure, _read_9(tone, x, width), weights, _read_1(_LANE, 0, 0), start - x
+            )
             write_planes(pulls, at, size, by_image)
             write_planes(pulls, 4 * size + at, 0, by_alpha)
-            total = add_planes(total, totals(sums))
-    result = np.empty(LANES, np.float32)
-    write_planes(result, 0, 0, total)
-    return result
+            write_planes(by_column, x, width, add_planes(_read_7(by_column, x, width), sums))
+    return by_column
 
 
 def image_pulls(
@@ -171,9 +174,9 @@ def image_pulls(
     height, width = alpha.shape
     padded = scratch((5, height + 2 * _RADIUS, -(-(width + 2 * _RADIUS) // LANES) * LANES))
     padded[:, :_RADIUS] = padded[:, -_RADIUS:] = padded[..., :_RADIUS] = padded[..., width + _RADIUS :] = 0
-    pixels, tone, pulls = (image, alpha, photo, codes), tone.astype(np.float32), scratch((5, height, width))
+    pixels, pulls = (image, alpha, photo, codes), scratch((5, height, width))
     parallel_for(_brightness_rows, height, pixels, tone, padded, grain=90)
     parallel_for(_structure_rows, height, width, padded, grain=90)
     arguments = pixels, tone, tuple(map(float, weights)), padded, pulls
     sums = np.sum(parallel_map(lambda span: _pull_rows(*span, *arguments), spans(height, 90)), 0)
-    return Pulls(pulls[:4], pulls[4], sums[:9], float(sums[9]) / alpha.size)
+    return Pulls(pulls[:4], pulls[4], sums[:6], float(sums[6].sum()) / alpha.size)

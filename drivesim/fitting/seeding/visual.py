@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from scipy.spatial import KDTree
 
 from drivesim.compute.threads import parallel_map
 from drivesim.fitting.evidence import Evidence, Photo, belongs
@@ -23,7 +24,7 @@ _KEY_DISTANCE_M, _KEY_TURN_RAD, _KEY_INTERVAL_S = 2.5, 0.15, 0.7
 _KEYS_REMEMBERED = 24
 _ON_GROUND_M = 0.12
 _OPACITY = 0.6
-_VEHICLES = {"car", "van", "truck", "bus", "tram"}
+VEHICLES = {"car", "van", "truck", "bus", "tram"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +63,7 @@ def seed_visual(evidence: Evidence, terrain: HeightField) -> list[np.ndarray]:
     rows = [np.concatenate([nothing, *(found[node] for found in seeded if node in found)]) for node in range(nodes)]
     rows[SKY] = _dome(keys)
     for index, track in enumerate(evidence.tracks):
-        if len(rows[FIRST_ACTOR + index]) and track.label in _VEHICLES:
+        if len(rows[FIRST_ACTOR + index]) and track.label in VEHICLES:
             rows[FIRST_ACTOR + index] = np.concatenate([rows[FIRST_ACTOR + index], _shadow(track)])
     return rows
 
@@ -94,7 +95,7 @@ def _seed(
         world_from_node[FIRST_ACTOR + index] = track.path.at(photo.time_s)
         box_from_world = invert(world_from_node[FIRST_ACTOR + index])
         start_m, steps = transform(box_from_world, eye_m), rays @ box_from_world[:3, :3].T
-        if track.label in _VEHICLES:
+        if track.label in VEHICLES:
             depths_m = _stopped_by_body(track, start_m, steps, depths_m)
         nodes[belongs(track, start_m + steps * depths_m[:, None])] = FIRST_ACTOR + index
     points_m = eye_m + rays * depths_m[:, None]
@@ -148,11 +149,9 @@ def _covered(
     return cv2.blur(covered.reshape(key.sky.shape) * np.float32(1), (3, 3)).ravel() + covered > 0.4
 
 
-def _dome(keys: list[_Key], count: int = 3000) -> np.ndarray:
-    """Evenly spread from the zenith to a little under the horizon, coloured like the nearest sky that was seen."""
-    from scipy.spatial import KDTree
-
-    z, azimuth_rad = np.linspace(1, -0.08, count), np.arange(count) * np.pi * (3 - np.sqrt(5))
+def _dome(keys: list[_Key], count: int = 4000) -> np.ndarray:
+    """Evenly spread, in the colour of the nearest sky that was seen; and under the horizon, in that of the ground."""
+    z, azimuth_rad = np.linspace(1, -0.5, count), np.arange(count) * np.pi * (3 - np.sqrt(5))
     units = np.stack([np.sqrt(1 - z * z) * np.cos(azimuth_rad), np.sqrt(1 - z * z) * np.sin(azimuth_rad), z], 1)
     rays = [k.grid.unproject(k.grid.pixel_centres_px()[k.sky]) @ k.photo.world_from_camera[:3, :3].T for k in keys]
     colours = np.full((count, 3), (0.86, 0.91, 0.98))
@@ -161,8 +160,9 @@ def _dome(keys: list[_Key], count: int = 3000) -> np.ndarray:
         gaps, nearest = KDTree(seen / np.linalg.norm(seen, axis=1, keepdims=True)).query(units, 8, eps=0.5)
         trust, usual = np.exp(-gaps[:, :1] / 0.25), np.median(seen_colours, 0)
         colours = usual + (seen_colours[nearest % len(seen)].mean(1) - usual) * trust
-    spacing_m = SKY_RADIUS_M * np.sqrt(2 * np.pi * 1.08 / count)
-    return visual_rows(units * SKY_RADIUS_M, [0.7 * spacing_m] * 2 + [1.0], facing(units), 0.9, colours)
+    colours[z < -0.03] = np.median([key.colours[-1] for key in keys[:1]], (0, 1))
+    spacing_m = SKY_RADIUS_M * np.sqrt(2 * np.pi * 1.5 / count)
+    return visual_rows(units * SKY_RADIUS_M, [0.7 * spacing_m] * 2 + [1.0], facing(units), 0.97, colours)
 
 
 def _shadow(track: Track) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""A scene's Gaussians through a camera. The channels are red, green, blue and inverse depth."""
+"""A scene's Gaussians through a camera. The channels are red, green, blue, and inverse depth or how well observed."""
 
 from functools import cache
 
@@ -12,13 +12,13 @@ from drivesim.raster.blending import Blender
 from drivesim.raster.gaussian import direction, harmonics, move, scaled, unit_axes
 from drivesim.raster.pinhole import ELLIPSE, Pinhole
 from drivesim.raster.projection import Projector, Splat
-from drivesim.scene.gaussians import COLOUR, LOG_SCALE, MEAN, OPACITY, QUATERNION, SHEEN, VISUAL_COLUMNS
+from drivesim.scene.gaussians import COLOUR, LOG_SCALE, MAX_LOGIT, MEAN, OPACITY, QUATERNION, SEEN_FROM, SHEEN
 from drivesim.sensors.camera import Camera
 from drivesim.weather.fog import seen_through
 
 CHANNELS = 4
 # The backward pass adds these columns to the gradients: how hard pixels pull a splat about, and how many it fills.
-STRAIN, COVERAGE = VISUAL_COLUMNS, VISUAL_COLUMNS + 1
+STRAIN, COVERAGE = SHEEN.stop, SHEEN.stop + 1
 _NEAR_M, _BLUR_PX2 = 0.3, 0.15
 _POSE, _EYE, _PINHOLE, _EXTINCTION = slice(0, 12), slice(12, 15), slice(15, 24), 24
 
@@ -47,20 +47,26 @@ def _nearby(gaussian: Values, view: Values) -> Value:
     return near
 
 
+def _observed(unit: Values, seen_from: Values) -> Value:
+    """1 within 25 degrees of the log's views, and 0 beyond 70. The more those differed, the wider both angles are."""
+    return np.clip((dot(unit, seen_from) / (dot(seen_from, seen_from) + 1e-9) - 0.34) / (0.9 - 0.34), 0.0, 1.0)
+
+
 @cache
-def projector(fog: bool) -> Projector:
+def projector(fog: bool, observed: bool) -> Projector:
     def project(gaussian: Values, view: Values) -> Splat:
         axes = scaled(unit_axes(gaussian[QUATERNION]), [np.exp(size) for size in gaussian[LOG_SCALE]])
-        camera, opacity = Pinhole(*view[_PINHOLE]), sigmoid(gaussian[OPACITY])
+        camera, opacity = Pinhole(*view[_PINHOLE]), sigmoid(np.minimum(gaussian[OPACITY], MAX_LOGIT))
         splat = pinhole.ellipse(view[_POSE], camera, gaussian[MEAN], axes, opacity, antialiased=True)
         unit, range_m = direction(view[_EYE], [detach(part) for part in gaussian[MEAN]])
         basis, sheen = harmonics(1, unit)[1:], gaussian[SHEEN]
         colour: Values = [base + dot(basis, sheen[3 * k : 3 * k + 3]) for k, base in enumerate(gaussian[COLOUR])]
         if fog:  # for each Gaussian and not each pixel, so that a soft edge mixes two depths rightly
             colour = seen_through(colour, range_m, view[_EXTINCTION])
-        return splat._replace(row=(*splat.row, *colour, 1 / splat.depth_m))
+        last = _observed(unit, gaussian[SEEN_FROM]) if observed else 1 / splat.depth_m
+        return splat._replace(row=(*splat.row, *colour, last))
 
-    name, read = f"camera_{'fog' if fog else 'clear'}", group_reader(VISUAL_COLUMNS)
+    name, read = f"camera_{fog}_{observed}", group_reader(SEEN_FROM.stop if observed else SHEEN.stop)
     return Projector(name, read, write_group, _EXTINCTION + 1, 12, ELLIPSE + CHANNELS, project, _nearby, statistics=2)
 
 

@@ -17,7 +17,7 @@ from drivesim.raster.blending import MIN_ALPHA, Blender, Rays
 from drivesim.raster.gaussian import direction, move, rotate, scaled, unit_axes
 from drivesim.raster.projection import Projector, Splat
 from drivesim.raster.tiles import BLOCK_PX, TILE_BLOCKS
-from drivesim.scene.gaussians import ECHO, INTENSITY, LIDAR_COLUMNS, LOG_SCALE, MEAN, OPACITY, QUATERNION
+from drivesim.scene.gaussians import ECHO, INTENSITY, LIDAR_COLUMNS, LOG_SCALE, MAX_LOGIT, MEAN, OPACITY, QUATERNION
 from drivesim.sensors.lidar import Lidar
 
 # The blended channels. Mismatch is how far, from 0 to 1, a hit is from the range that was measured on its ray.
@@ -104,7 +104,7 @@ def _project(gaussian: Values, view: Values) -> Splat:
     mean = move(sweep_from_node, gaussian[MEAN])
     units = [rotate(sweep_from_node, axis) for axis in unit_axes(gaussian[QUATERNION])]
     scales = [np.exp(size) for size in gaussian[LOG_SCALE]]
-    log_opacity = np.log2(sigmoid(gaussian[OPACITY]))
+    log_opacity = np.log2(sigmoid(np.minimum(gaussian[OPACITY], MAX_LOGIT)))
 
     # Gram-Schmidt on the whitening matrix, as squaring it for Cholesky would lose a thin Gaussian's plane.
     whitening = scaled(units, [math.sqrt(0.5 / LN_2) / scale for scale in scales])

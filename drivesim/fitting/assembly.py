@@ -1,0 +1,52 @@
+"""Putting the fitted parts together as a scene."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from drivesim.fitting.completion import complete
+from drivesim.fitting.evidence import Evidence, Photo
+from drivesim.fitting.lidar import LidarFit
+from drivesim.fitting.pattern import fit_pattern
+from drivesim.fitting.seeding.visual import key_photos
+from drivesim.fitting.visual import VisualFit
+from drivesim.geometry.ground import HeightField
+from drivesim.render.camera import render_image
+from drivesim.scene.graph import Actor, Node, Scene, Sky
+from drivesim.state.weather import Weather
+from drivesim.state.world import WorldState
+
+_PATTERN_PHOTOS = 24  # of each camera
+
+
+def _pattern_photos(evidence: Evidence, name: str) -> list[Photo]:
+    own = [photo for photo in evidence.photos if photo.camera.name == name]
+    return [own[k] for k in np.unique(np.linspace(0, len(own) - 1, _PATTERN_PHOTOS).astype(int))]
+
+
+def cost_in_steps(evidence: Evidence) -> float:
+    """About how long `assemble` takes, in training steps, which is a unit that holds on any computer."""
+    names = {photo.camera.name for photo in evidence.photos}
+    return 40 + 2 * len(key_photos(evidence)) + sum(15 + len(_pattern_photos(evidence, name)) for name in names)
+
+
+def assemble(evidence: Evidence, terrain: HeightField, visual: VisualFit, lidar: LidarFit) -> Scene:
+    solids = [node.finished() for node in lidar.nodes]
+    dome, *seen = complete(visual, solids, terrain, key_photos(evidence))
+    ground, static, *nodes = map(Node, seen, solids)
+    actors = {t.name: Actor(t, node, t.name in evidence.parked) for t, node in zip(evidence.tracks, nodes, strict=True)}
+    sky, exposures = Sky(dome, tuple(visual.exposure.sky_colour.tolist())), visual.exposure.exposures()
+    scene = Scene(evidence.recording, terrain, sky, ground, static, actors, exposures, lidar.responses())
+
+    def pairs(photos: list[Photo]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for photo in photos:
+            state = WorldState(photo.time_s, scene.recording.ego, scene.tracks_at(photo.time_s))
+            image, _ = render_image(scene, state, photo.camera, Weather())
+            yield np.ascontiguousarray(image.transpose(2, 0, 1)), photo.planes
+
+    patterned = {}
+    for name, exposure in exposures.items():
+        photos = _pattern_photos(evidence, name)
+        patterned[name] = replace(exposure, pattern=fit_pattern(photos[0].camera, pairs(photos)))
+    return replace(scene, exposures=patterned)
