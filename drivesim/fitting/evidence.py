@@ -9,8 +9,10 @@ import numpy as np
 
 from drivesim.compute.threads import parallel_map
 from drivesim.fitting.alignment import align, unbiased
-from drivesim.geometry.boxes import Track, inside_box
-from drivesim.geometry.poses import invert, pose, transform
+from drivesim.fitting.movers import find_movers
+from drivesim.fitting.movers.sweeps import on_ego
+from drivesim.geometry.boxes import Track
+from drivesim.geometry.poses import invert, transform
 from drivesim.logs.log import Capture, Log
 from drivesim.scene.graph import Recording
 from drivesim.sensors.camera import Camera
@@ -75,7 +77,7 @@ def belongs(track: Track, points_box_m: np.ndarray) -> np.ndarray:
 
 
 def gather(log: Log, held_out: frozenset[int]) -> Evidence:
-    aligned = align(log, held_out)
+    aligned = align(log, held_out, find_movers)
     ego, rig, tracks = aligned.ego, aligned.rig, aligned.tracks or ()
     captures: dict[str, tuple[Capture[Any], ...]] = {**log.images, **log.scans}
     times_s = {
@@ -108,9 +110,7 @@ def _place(scan: Scan, lidar: Lidar, time_s: float, recording: Recording, tracks
     times_s, vehicle = time_s + lidar.column_offsets_s, recording.rig.vehicle
     in_ego_m = transform(lidar.ego_from_sensor, scan.points_m)
     points_m = transform(recording.ego.at(times_s)[column], in_ego_m)
-    centre = pose(translation_m=(vehicle.length_m / 2 - vehicle.rear_overhang_m, 0, 1.6))
-    on_ego = inside_box(centre, (vehicle.length_m + 0.4, vehicle.width_m + 0.5, 3.0), in_ego_m)
-    owners = np.where(on_ego, EGO, STATIC).astype(np.int16)
+    owners = np.where(on_ego(vehicle, in_ego_m), EGO, STATIC).astype(np.int16)
     x_m, y_m = points_m[:, :2].T.copy()
     for index, track in enumerate(tracks):
         if track.present(time_s):

@@ -1,6 +1,6 @@
 """The order of work: scans alone, scans with images, held-out frames, then actors."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -19,8 +19,11 @@ from drivesim.fitting.alignment.window import Window, windows
 from drivesim.geometry.boxes import Track
 from drivesim.geometry.poses import invert
 from drivesim.geometry.trajectory import Trajectory
-from drivesim.logs.log import Log
+from drivesim.logs.log import Capture, Log
 from drivesim.sensors.rig import Rig
+from drivesim.state.frame import Scan
+
+Finder = Callable[[Log], Sequence[Track]]
 
 _KNOT_SPACING_S = 0.05
 _ROUGH_POINTS, _FINE_POINTS = 40_000, 150_000  # of a sweep
@@ -39,13 +42,16 @@ class Alignment:
     residuals: Mapping[str, tuple[float, float]]  # medians before and after: scan_m and image_px, where measured
 
 
-def align(log: Log, held_out: frozenset[int] = frozenset()) -> Alignment:
-    """The measurements of `held_out` frames move the ego at their own time, and nothing else."""
+def align(log: Log, held_out: frozenset[int] = frozenset(), find_tracks: Finder | None = None) -> Alignment:
+    """The measurements of `held_out` frames move the ego at their own time, and nothing else.
+
+    If the log has no tracks, `find_tracks` is given its training scans, roughly aligned, as a log of their own.
+    """
     with threadpool_limits(1):  # the matrices are small, and our own threads already fill the cores
-        return _align(log, held_out)
+        return _align(log, held_out, find_tracks)
 
 
-def _align(log: Log, held_out: frozenset[int]) -> Alignment:
+def _align(log: Log, held_out: frozenset[int], find_tracks: Finder | None) -> Alignment:
     logged, prior = _start(log)
     sweeps = {shot: capture.load() for shot, capture in by_shot(log, log.scans).items()}
     scans = {shot: scan for shot, scan in sweeps.items() if shot.frame not in held_out}
@@ -62,6 +68,9 @@ def _align(log: Log, held_out: frozenset[int]) -> Alignment:
     near = windows(clouds, sweep_pairs(training, training, (1, 2)))
     motion = solve(logged, prior, near, (16, 6, 2))
     biases_m, tracks = biases(clouds, motion), [carried(track, log.ego, motion.ego) for track in log.tracks or ()]
+    rough = motion.ego
+    if log.tracks is None and find_tracks:
+        tracks = list(find_tracks(_scans_alone(log, scans, biases_m, motion)))
 
     clouds = surfels(
         list(sweeps),
@@ -73,24 +82,40 @@ def _align(log: Log, held_out: frozenset[int]) -> Alignment:
     joint = windows(clouds, pairs, _owned(features, STATIC, held_out))
     motion = solve(motion, prior, joint, (4, 2, 1, 1) if near else (16, 8, 4, 2, 1, 1))
     after, biases_m = _residuals(joint, motion), biases(clouds, motion)
+    found = [carried(track, rough, motion.ego) for track in tracks if log.tracks is None]  # not by held-out frames
 
     pairs = sweep_pairs([shot for shot in sweeps if shot.frame in held_out], training, (-3, -2, -1, 1, 2, 3))
     seeing = _owned([group for group in features if any(shot.frame in held_out for shot in group.targets)], STATIC)
     motion = solve(motion, prior, windows(clouds, pairs, seeing), (4, 1.5, 1), _own_knots(log, held_out, motion))
 
-    tracks = [carried(track, log.ego, motion.ego) for track in log.tracks or ()]
+    tracks = found or [carried(track, log.ego, motion.ego) for track in log.tracks or ()]
     tracks = parallel_map(
         lambda k: refine_track(tracks[k], scans, _owned(features, k, held_out), motion), range(len(tracks))
     )
+    tracks = [track for track in tracks if not (found and is_parked(track))]
     return Alignment(
         motion.ego,
         *_calibrated(log, motion),
         {lidar.name: biases_m[k] for k, lidar in lidars.items()},
-        None if log.tracks is None else tuple(tracks),
+        None if log.tracks is None and not find_tracks else tuple(tracks),
         frozenset(track.name for track in tracks if is_parked(track)),
         *_points(joint),
         {name: (before[name], after[name]) for name in after if name in before},
     )
+
+
+def _scans_alone(log: Log, scans: Mapping[Shot, Scan], biases_m: Mapping[int, np.ndarray], motion: Motion) -> Log:
+    rig, offsets_s = _calibrated(log, motion)
+    captures = {
+        name: tuple(
+            Capture(shot.frame, shot.time_s + offsets_s[name], partial(unbiased, scan, biases_m[k]))
+            for shot, scan in scans.items()
+            if shot.sensor == k
+        )
+        for k, name in enumerate(rig.sensors)
+        if name in log.scans
+    }
+    return replace(log, rig=rig, ego=motion.ego, images={}, scans=captures)
 
 
 def _owned(features: list[Features], owner: int, without: frozenset[int] = frozenset()) -> list[Features]:
