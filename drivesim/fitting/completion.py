@@ -1,7 +1,6 @@
 """Recording what the photos saw, and filling in what they did not: behind the car, under others, on their far sides."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 from scipy import ndimage
@@ -14,7 +13,8 @@ from drivesim.compute.threads import parallel_map
 from drivesim.fitting.alignment.surfels import voxel_keys
 from drivesim.fitting.evidence import Photo
 from drivesim.fitting.seeding.rows import facing, visual_rows
-from drivesim.fitting.seeding.visual import FIRST_ACTOR, GROUND, GROUND_THICKNESS_M, SKY, STATIC, VEHICLES
+from drivesim.fitting.seeding.visual import FIRST_ACTOR, GROUND, GROUND_THICKNESS_M, SKY, STATIC
+from drivesim.fitting.shadows import VEHICLES
 from drivesim.fitting.terrain import fill_gaps
 from drivesim.fitting.visual import VisualFit
 from drivesim.geometry.ground import HeightField
@@ -38,26 +38,30 @@ def complete(
     views along the logged path stay as they were fitted.
     """
     fitted = [node.gaussians.rows() for node in fit.nodes]
+    first_shadow = FIRST_ACTOR + len(fit.evidence.tracks)
     guesses = [fitted[SKY][:0], _ground(fitted[GROUND], solids[0].rows(), terrain)]
     guesses.append(_surfaces(fitted[STATIC], solids[1].rows(), 0.3))
-    for track, rows, solid in zip(fit.evidence.tracks, fitted[FIRST_ACTOR:], solids[2:], strict=True):
+    for track, rows, solid in zip(fit.evidence.tracks, fitted[FIRST_ACTOR:first_shadow], solids[2:], strict=True):
         mirrored = _mirrored(rows) if track.label in VEHICLES else rows[:0]
         guesses.append(np.concatenate([mirrored, _surfaces(np.concatenate([rows, mirrored]), solid.rows(), 0.12)]))
+    guesses += [rows[:0] for rows in fitted[first_shadow:]]
     guesses = [rows[spatial_order(rows[:, MEAN])] for rows in guesses]
     sightings = _survey(fit, guesses, photos)
 
-    def finish(node: int) -> Gaussians:
-        rows, (seen, shown) = fitted[node], sightings[node]
+    for rows, (seen, _) in zip(fitted, sightings, strict=True):
         rows[:, SEEN_FROM] = seen
-        rows = np.concatenate([rows, guesses[node][~shown.any(1)]])
-        return replace(Gaussians.from_rows(rows), deformation=fit.nodes[node].finished().deformation)
 
-    return parallel_map(finish, range(len(fitted)))
+    def finish(node: int) -> Gaussians:
+        shadow = [fitted[node - FIRST_ACTOR + first_shadow]] if node >= FIRST_ACTOR else []
+        unseen = guesses[node][~sightings[node][1].any(1)]
+        return fit.nodes[node].finished().with_rows(np.concatenate([fitted[node], *shadow, unseen]))
+
+    return parallel_map(finish, range(first_shadow))
 
 
 def _survey(fit: VisualFit, guesses: list[np.ndarray], photos: Sequence[Photo]) -> list[list[np.ndarray]]:
     """For each node's fitted Gaussians and then its guesses: the mean direction of the views that show each."""
-    probes = [Gaussians.from_rows(rows) for rows in guesses]
+    probes = [node.gaussians.with_rows(rows) for node, rows in zip(fit.nodes, guesses, strict=True)]
     for probe in probes:
         probe.groups[:, OPACITY] = logit(_PROBE_OPACITY)
     pairs = [(node.gaussians, probe) for node, probe in zip(fit.nodes, probes, strict=True)]

@@ -84,7 +84,7 @@ def _rules() -> np.ndarray:
         (L["scale"], np.log(2e-3), np.log(0.8)),
     )
     rules[OPACITY], rules[INTENSITY], rules[ECHO] = (L["op"], -6, 6), (L["inten"], -0.2, 1.2), (L["echo"], -5, 5)
-    return rules
+    return np.pad(rules, ((0, 0), (0, 1)))
 
 
 class LidarFit:

@@ -14,11 +14,14 @@ from drivesim.raster.drawing import Drawing
 from drivesim.scene.gaussians import MEAN, Gaussians, spatial_order
 
 
+NEEDLE = [5.0]
+
+
 class Trainee:
     """One node's Gaussians with their optimiser's state."""
 
-    def __init__(self, rows: np.ndarray, rules: np.ndarray, statistics: int, gait: GaitFit | None) -> None:
-        self.rules = rules  # [columns, 3]: rate, lowest value, highest value
+    def __init__(self, rows: np.ndarray, rules: np.ndarray, statistics: int, gait: GaitFit | None = None) -> None:
+        self.rules = rules  # [columns, 4], as `adam_step` takes them
         order = spatial_order(rows[:, MEAN])
         self.gait = gait
         self.gaussians = replace(Gaussians.from_rows(rows[order]), deformation=gait.deformation if gait else None)
@@ -61,7 +64,15 @@ def descend(
                 trainee.gait.step(time_s, trainee.gaussians, layer.touched, gradient, rates[-1])
             rules = trainee.rules.astype(np.float32)
             rules[:, 0] *= rates
-            arguments = layer.touched, trainee.gaussians.groups, gradient, trainee.moments, trainee.tallies, rules
+            arguments = (
+                layer.touched,
+                trainee.gaussians.groups,
+                gradient,
+                trainee.moments,
+                trainee.tallies,
+                rules,
+                NEEDLE[0],
+            )
             jobs += [(*span, *arguments) for span in spans(len(gradient), 1024)]
     parallel_map(lambda job: adam_step(*job), jobs)
 

@@ -13,6 +13,7 @@ from drivesim.errors import InputError
 from drivesim.fitting.assembly import assemble, cost_in_steps
 from drivesim.fitting.budget import Budget, Progress
 from drivesim.fitting.evidence import Evidence, gather, in_memory
+from drivesim.fitting.free_space import FreeSpace
 from drivesim.fitting.kernels.photometric import MIN_WIDTH_PX
 from drivesim.fitting.lidar import LidarFit
 from drivesim.fitting.seeding.lidar import seed_lidar
@@ -89,11 +90,9 @@ def _check_data(log: Log, held_out: frozenset[int]) -> None:
 
 def _fit(evidence: Evidence, budget: Budget, steps: int | None, rng: np.random.Generator) -> Scene:
     budget.stage("Seeding", 0.03)
-    terrain = fit_terrain(evidence)
-    lidar, visual = (
-        LidarFit(evidence, seed_lidar(evidence, terrain)),
-        VisualFit(evidence, seed_visual(evidence, terrain)),
-    )
+    terrain, space = fit_terrain(evidence), FreeSpace(evidence)
+    lidar = LidarFit(evidence, seed_lidar(evidence, terrain, space))
+    visual = VisualFit(evidence, seed_visual(evidence, terrain), space)
     if lidar.targets:
         lidar.run(budget.steps("Fitting scans", 0.1, steps and steps // _PHOTO_STEPS_PER_SCAN_STEP, _RESERVE_S), rng)
     visual.run(budget.steps("Fitting images", 1 - budget.done, steps, _RESERVE_S, cost_in_steps(evidence)), rng)

@@ -29,7 +29,7 @@ def draw_camera(
     observed: bool = False,
 ) -> Drawing:
     """Red, green, blue and inverse depth; or with `observed`, in place of the last, how well the log saw it."""
-    settings = formulas.settings(camera, camera_from_parts, extinction_per_m)
+    settings = formulas.settings(camera, camera_from_parts, [part.setback_m for part in parts], extinction_per_m)
     layers = [Layer(part.groups, part.count, row) for part, row in zip(parts, settings, strict=True)]
     planes = scratch((formulas.CHANNELS + 1, camera.height_px, camera.width_px))
     rays = pixel_rays(camera.width_px, camera.height_px)

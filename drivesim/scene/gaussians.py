@@ -1,7 +1,6 @@
 """Sets of Gaussians, stored as the kernels read them."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -35,12 +34,18 @@ class Gaussians:
     groups: np.ndarray  # [groups, columns, 16] float32
     count: int
     deformation: Deformation | None = None
+    # Cameras blend them as if they were this much further off. Without it, road would be drawn over what stands on it.
+    setback_m: float = 0.0
 
     @classmethod
     def from_rows(cls, rows: np.ndarray) -> "Gaussians":
         """From [count, columns]. Drawing is quickest if rows that are near in space are near in order."""
         filled = np.concatenate([rows, np.repeat(rows[-1:], -len(rows) % LANES, 0)], dtype=np.float32)
         return cls(np.ascontiguousarray(filled.reshape(-1, LANES, rows.shape[1]).mT), len(rows))
+
+    def with_rows(self, rows: np.ndarray) -> "Gaussians":
+        """Other Gaussians that deform and blend as these do."""
+        return replace(self, groups=self.from_rows(rows).groups, count=len(rows))
 
     def rows(self) -> np.ndarray:
         """A copy, as [count, columns]."""
@@ -50,22 +55,18 @@ class Gaussians:
         filled = np.concatenate([indices, np.repeat(indices[-1:], -len(indices) % LANES)])
         groups = np.empty((len(filled) // LANES, *self.groups.shape[1:]), np.float32)
         parallel_for(_take, len(groups), self.groups, filled, groups, grain=512)
-        return Gaussians(groups, len(indices), self.deformation)
+        return replace(self, groups=groups, count=len(indices))
 
     def at(self, time_s: float) -> "Gaussians":
         """As they stand at a time."""
         if (field := self.deformation) is None:
             return self
-        return Gaussians(deform(self.groups, field.lattice(time_s), field.spacing_m, DEFORMED), self.count)
+        return replace(
+            self, groups=deform(self.groups, field.lattice(time_s), field.spacing_m, DEFORMED), deformation=None
+        )
 
     def column(self, index: int) -> np.ndarray:
         return self.groups[:, index].flatten()[: self.count]
-
-    @cached_property
-    def radius_m(self) -> float:
-        """Of a sphere about the node's origin that holds all that is drawn."""
-        reach_m = np.linalg.norm(self.groups[:, MEAN], axis=1) + 3.4 * np.exp(self.groups[:, LOG_SCALE].max(1))
-        return float(reach_m.max(initial=0))
 
 
 @kernel

@@ -132,6 +132,8 @@ def _write_gaussians(parts: Writer, folder: str, gaussians: Gaussians, fields: _
     rows = gaussians.rows()
     for name, (columns, shape) in fields.items():
         parts.array(f"{folder}/{name}", rows[:, columns].reshape(len(rows), *shape), SINGLE)
+    if gaussians.setback_m:
+        parts.array(f"{folder}/setback_m", np.array([gaussians.setback_m]))
     if field := gaussians.deformation:
         parts.array(f"{folder}/deformation_knots", field.knots, SINGLE)
         parts.array(
@@ -226,7 +228,9 @@ def _read_gaussians(parts: Reader, folder: str, fields: _Fields) -> Gaussians:
     rows = np.empty((count, sum(math.prod(shape) for _, shape in fields.values())), np.float32)
     for name, (columns, shape) in fields.items():
         rows[:, columns] = parts.array(f"{folder}/{name}", count, *shape, types=SINGLE).reshape(rows[:, columns].shape)
-    return replace(Gaussians.from_rows(rows), deformation=_read_deformation(parts, f"{folder}/deformation"))
+    setback_m = abs(parts.array(name, 1).item()) if parts.has_array(name := f"{folder}/setback_m") else 0.0
+    deformation = _read_deformation(parts, f"{folder}/deformation")
+    return replace(Gaussians.from_rows(rows), deformation=deformation, setback_m=setback_m)
 
 
 def _read_deformation(parts: Reader, name: str) -> Deformation | None:

@@ -15,22 +15,25 @@ VISITS, TALLIES = 0, 1
 
 
 @lanewise
-def _begin(bits: Value, lane_bits: Values, tally: Values, log_scales: Values) -> tuple[Values, Values, Values]:
+def _begin(bits: Value, lane_bits: Values, tally: Values, log_scales: Values, log_needle: Value) -> tuple[Values, ...]:
     shifted = bits * lane_bits[0]
     active = np.where(shifted - np.floor(shifted) >= 0.5, 1.0, 0.0)
     visits = tally[0] + active
     trust = np.sqrt(1 - np.exp(visits * np.log(_MEMORY))) * active  # the mean starts low too, which is a warm-up
     a, b, c = log_scales
-    size_m = np.exp(0.5 * (a + b + c - np.minimum(np.minimum(a, b), c)))
-    return (visits,), (active, trust * size_m), (active, trust)
+    largest = np.maximum(np.maximum(a, b), c)
+    middle = a + b + c - largest - np.minimum(np.minimum(a, b), c)
+    size_m = np.exp(0.5 * (largest + middle))
+    return (visits,), (active, trust * size_m, np.inf), (active, trust, middle + log_needle), (active, trust, np.inf)
 
 
 @lanewise
 def _update(value: Values, gradient: Values, moments: Values, pace: Values, rule: Values) -> tuple[Values, Values]:
-    (mean, square), (active, step), (rate, low, high) = moments, pace, rule
+    (mean, square), (active, step, ceiling), (rate, low, high, drag) = moments, pace, rule
     mean += active * (1 - _MOMENTUM) * (gradient[0] - mean)
     square += active * (1 - _MEMORY) * (gradient[0] * gradient[0] + 1e-20 - square)
-    return (np.clip(value[0] - rate * step * mean / (np.sqrt(square) + 1e-15), low, high),), (mean, square)
+    moved = value[0] - rate * step * (mean / (np.sqrt(square) + 1e-15) + drag * value[0])
+    return (np.clip(moved, low, np.minimum(ceiling, high)),), (mean, square)
 
 
 @lanewise
@@ -48,18 +51,23 @@ def adam_step(
     moments: np.ndarray,
     tallies: np.ndarray,
     rules: np.ndarray,
+    log_needle: float,
 ) -> None:
-    """`rules` holds each column's rate, lowest value and highest. The mean's rate is in units of the Gaussian's size."""
+    """`rules` holds each column's rate, lowest value, highest value and drag toward 0.
+
+    The mean's rate is in units of the Gaussian's size. No axis grows beyond exp(`log_needle`) times the next longest.
+    """
     columns = len(rules)
     for group in range(first, last):
         if not touched[group]:
             continue
         value_at, gradient_at, tally_at = group * values.shape[1], group * gradients.shape[1], group * tallies.shape[1]
-        visits, sized_pace, pace = _begin(
+        visits, mean_pace, scale_pace, pace = _begin(
             uint64(touched[group]),
             _read_one(_LANE_BITS, 0, 0),
             _read_one(tallies, tally_at * LANES, 0),
             _read_three(values, (value_at + 3) * LANES, LANES),
+            log_needle,
         )
         write_planes(tallies, tally_at * LANES, 0, visits)
         for k in range(tallies.shape[1] - TALLIES):
@@ -72,8 +80,8 @@ def adam_step(
                 _read_one(values, at, 0),
                 _read_one(gradients, (gradient_at + k) * LANES, 0),
                 _read_two(moments, moment_at, LANES),
-                sized_pace if k < 3 else pace,
-                (rules[k, 0], rules[k, 1], rules[k, 2]),
+                mean_pace if k < 3 else scale_pace if k < 6 else pace,
+                (rules[k, 0], rules[k, 1], rules[k, 2], rules[k, 3]),
             )
             write_planes(values, at, 0, value)
             write_planes(moments, moment_at, LANES, moment)

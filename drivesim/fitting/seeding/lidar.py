@@ -7,6 +7,7 @@ from scipy.spatial import KDTree
 from drivesim.compute.threads import THREADS, parallel_map
 from drivesim.fitting.alignment.surfels import voxel_keys
 from drivesim.fitting.evidence import STATIC, Evidence, Sweep
+from drivesim.fitting.free_space import FreeSpace
 from drivesim.fitting.seeding.rows import facing, lidar_rows
 from drivesim.fitting.terrain import fill_gaps
 from drivesim.geometry.ground import HeightField
@@ -19,7 +20,7 @@ _ON_GROUND_M = 0.1
 _BRIDGED_M = 6.0  # the widest gap in the ground's returns that is still taken to be ground, either way
 
 
-def seed_lidar(evidence: Evidence, terrain: HeightField) -> list[np.ndarray]:
+def seed_lidar(evidence: Evidence, terrain: HeightField, space: FreeSpace) -> list[np.ndarray]:
     """Rows for the ground, the static world and each track."""
 
     def samples(sweep: Sweep, owner: int) -> np.ndarray:
@@ -35,8 +36,14 @@ def seed_lidar(evidence: Evidence, terrain: HeightField) -> list[np.ndarray]:
     world = merged(STATIC, Q["fine"])
     low = abs(world[:, 2] - terrain.height_m(world[:, :2])) < _ON_GROUND_M
     ground = _discs(world[low], terrain.normal(world[low, :2]))
+    standing = world[~low]
+    through, hit = space.votes(standing[:, :3])  # what moved without a box left a trail that other sweeps see through
     actors = parallel_map(lambda owner: _discs(merged(owner, Q["fine"] / 2)), range(len(evidence.tracks)))
-    return [np.concatenate([ground, _unscanned_ground(ground, terrain)]), _discs(world[~low]), *actors]
+    return [
+        np.concatenate([ground, _unscanned_ground(ground, terrain)]),
+        _discs(standing[(through < 2) | (through <= hit)]),
+        *actors,
+    ]
 
 
 def _merge(samples: np.ndarray, finest_m: float) -> np.ndarray:

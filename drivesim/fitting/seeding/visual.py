@@ -10,10 +10,11 @@ from drivesim.compute.threads import parallel_map
 from drivesim.fitting.evidence import Evidence, Photo, belongs
 from drivesim.fitting.seeding.depth import dense_depth, lidar_depth, sky_mask
 from drivesim.fitting.seeding.rows import facing, visual_rows
+from drivesim.fitting.shadows import VEHICLES
 from drivesim.geometry.boxes import Track
 from drivesim.geometry.ground import HeightField
 from drivesim.geometry.poses import invert, transform
-from drivesim.scene.gaussians import COLOUR, LOG_SCALE, MEAN, VISUAL_COLUMNS
+from drivesim.scene.gaussians import COLOUR, LOG_SCALE, MEAN, SEEN_FROM, VISUAL_COLUMNS
 from drivesim.sensors.camera import Camera
 
 SKY, GROUND, STATIC, FIRST_ACTOR = range(4)  # the order of the nodes
@@ -24,7 +25,6 @@ _KEY_DISTANCE_M, _KEY_TURN_RAD, _KEY_INTERVAL_S = 2.5, 0.15, 0.7
 _KEYS_REMEMBERED = 24
 _ON_GROUND_M = 0.12
 _OPACITY = 0.6
-VEHICLES = {"car", "van", "truck", "bus", "tram"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,9 +62,6 @@ def seed_visual(evidence: Evidence, terrain: HeightField) -> list[np.ndarray]:
     nothing = np.empty((0, VISUAL_COLUMNS), np.float32)
     rows = [np.concatenate([nothing, *(found[node] for found in seeded if node in found)]) for node in range(nodes)]
     rows[SKY] = _dome(keys)
-    for index, track in enumerate(evidence.tracks):
-        if len(rows[FIRST_ACTOR + index]) and track.label in VEHICLES:
-            rows[FIRST_ACTOR + index] = np.concatenate([rows[FIRST_ACTOR + index], _shadow(track)])
     return rows
 
 
@@ -113,6 +110,7 @@ def _seed(
             scales_m[:, 0] /= np.clip(abs(np.vecdot(normals, rays[own])), 0.06, 1)
             scales_m[:, 2], rotations = GROUND_THICKNESS_M, facing(normals, rays[own])
         found[node] = visual_rows(means_m, scales_m, rotations, _OPACITY, colours[own])
+        found[node][:, SEEN_FROM] = rays[own] / np.linalg.norm(rays[own], axis=1, keepdims=True)
     return found
 
 
@@ -163,14 +161,6 @@ def _dome(keys: list[_Key], count: int = 4000) -> np.ndarray:
     colours[z < -0.03] = np.median([key.colours[-1] for key in keys[:1]], (0, 1))
     spacing_m = SKY_RADIUS_M * np.sqrt(2 * np.pi * 1.5 / count)
     return visual_rows(units * SKY_RADIUS_M, [0.7 * spacing_m] * 2 + [1.0], facing(units), 0.97, colours)
-
-
-def _shadow(track: Track) -> np.ndarray:
-    """A dark film under a vehicle, for its shadow to grow from and so travel with it."""
-    length_m, width_m, height_m = track.size_m
-    x, y = np.meshgrid(np.linspace(-0.55, 0.55, 16) * length_m, np.linspace(-0.6, 0.6, 8) * width_m)
-    means_m = np.stack([x.ravel(), y.ravel(), np.full(x.size, 0.04 - height_m / 2)], 1)
-    return visual_rows(means_m, (length_m / 20, width_m / 10, 0.01), np.eye(3), 0.3, 0.03)
 
 
 def sky_colour(rows: np.ndarray) -> np.ndarray:

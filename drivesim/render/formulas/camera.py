@@ -20,17 +20,19 @@ CHANNELS = 4
 # The backward pass adds these columns to the gradients: how hard pixels pull a splat about, and how many it fills.
 STRAIN, COVERAGE = SHEEN.stop, SHEEN.stop + 1
 _NEAR_M, _BLUR_PX2 = 0.3, 0.15
-_POSE, _EYE, _PINHOLE, _EXTINCTION = slice(0, 12), slice(12, 15), slice(15, 24), 24
+_POSE, _EYE, _PINHOLE, _SETBACK, _EXTINCTION = slice(0, 12), slice(12, 15), slice(15, 24), 24, 25
 
 
-def settings(camera: Camera, camera_from_nodes: np.ndarray, extinction_per_m: float) -> np.ndarray:
+def settings(
+    camera: Camera, camera_from_nodes: np.ndarray, setbacks_m: list[float], extinction_per_m: float
+) -> np.ndarray:
     """One row for each node."""
     rows = np.empty((len(camera_from_nodes), _EXTINCTION + 1), np.float32)
     rows[:, _POSE] = camera_from_nodes[:, :3].reshape(-1, 12)
     rows[:, _EYE] = invert(camera_from_nodes)[:, :3, 3]
     lens = camera.fx_px, camera.fy_px, camera.cx_px, camera.cy_px, camera.width_px, camera.height_px
     rows[:, _PINHOLE] = Pinhole(*lens, _NEAR_M, np.inf, _BLUR_PX2)
-    rows[:, _EXTINCTION] = extinction_per_m
+    rows[:, _SETBACK], rows[:, _EXTINCTION] = setbacks_m, extinction_per_m
     return rows
 
 
@@ -64,7 +66,7 @@ def projector(fog: bool, observed: bool) -> Projector:
         if fog:  # for each Gaussian and not each pixel, so that a soft edge mixes two depths rightly
             colour = seen_through(colour, range_m, view[_EXTINCTION])
         last = _observed(unit, gaussian[SEEN_FROM]) if observed else 1 / splat.depth_m
-        return splat._replace(row=(*splat.row, *colour, last))
+        return splat._replace(row=(*splat.row, *colour, last), depth_m=splat.depth_m + view[_SETBACK])
 
     name, read = f"camera_{fog}_{observed}", group_reader(SEEN_FROM.stop if observed else SHEEN.stop)
     return Projector(name, read, write_group, _EXTINCTION + 1, 12, ELLIPSE + CHANNELS, project, _nearby, statistics=2)
