@@ -17,7 +17,7 @@ FAST_MATH = ("contract", "reassoc", "nsz", "arcp", "afn")
 _OPTIONS = {"fastmath": set(FAST_MATH), "error_model": "numpy", "no_cfunc_wrapper": True}
 _PACKAGE = Path(__file__).parents[1]
 _FORMULAS_FROM = {
-    "raster": ("weather", "render/formulas"),
+    "raster": ("sensors", "weather", "render/formulas"),
     "render": ("render/formulas",),
     "render/formulas": ("raster",),
     "fitting/kernels": ("render/formulas", "scene"),

@@ -5,13 +5,15 @@ from functools import lru_cache, partial
 
 import numpy as np
 
+from drivesim.demo.bonnet import over_bonnet
 from drivesim.demo.street import Street
 from drivesim.errors import InputError
 from drivesim.geometry.boxes import Track
 from drivesim.geometry.poses import invert, nudge, pose, rotation_from_euler
 from drivesim.geometry.trajectory import Trajectory
 from drivesim.logs.log import Capture, Log
-from drivesim.sensors.camera import Camera
+from drivesim.sensors.camera import Camera, Direction
+from drivesim.sensors.lens import NO_DISTORTION, Coefficients
 from drivesim.sensors.lidar import Lidar
 from drivesim.sensors.rig import Rig
 from drivesim.state.frame import RangeImage, Scan
@@ -89,19 +91,42 @@ def _scan(street: Street, lidar: Lidar, seed: int, frame: int, time_s: float) ->
     return RangeImage(true.range_m + _RANGE_NOISE_M * errors[0], intensity).scan(lidar)
 
 
+def _image(street: Street, camera: Camera, world_from_ego: np.ndarray, time_s: float, bonnet: bool) -> np.ndarray:
+    image = street.image(camera, world_from_ego, time_s)
+    return over_bonnet(image) if bonnet and camera.name == "front" else image
+
+
 def demo_log(
-    *, seed: int = 0, frames: int = FRAMES, resolution: tuple[int, int] = RESOLUTION, pose_noise: float = 1.0
+    *,
+    seed: int = 0,
+    frames: int = FRAMES,
+    resolution: tuple[int, int] = RESOLUTION,
+    pose_noise: float = 1.0,
+    distortion: Coefficients = NO_DISTORTION,
+    readout_s: float = 0.0,
+    readout_direction: Direction = "down",
+    bonnet: bool = False,
 ) -> Log:
-    """Captures are ray cast when loaded. `pose_noise` scales the errors of the logged poses and boxes; 0 is exact."""
+    """Captures are ray cast when loaded. `pose_noise` scales the errors of the logged poses and boxes; 0 is exact.
+
+    Every camera gets the `distortion` and the readout. With `bonnet`, the front one sees the car's own.
+    """
     if not 0 <= pose_noise < np.inf:
         raise InputError(f"the demo's pose_noise must be finite and 0 or more, not {pose_noise}")
     rig, street = demo_rig(resolution), demo_street(seed=seed, frames=frames)
+    cameras = (
+        replace(camera, distortion=distortion, readout_s=readout_s, readout_direction=readout_direction)
+        for camera in rig.cameras
+    )
+    rig = replace(rig, cameras=tuple(cameras))
     stamps_s = {frame: frame / FRAME_RATE_HZ for frame in range(frames)}
     times_s, rng = np.array(list(stamps_s.values())), np.random.default_rng([seed, 3])
     true_poses = street.ego.at(times_s)
     ego = Trajectory(times_s, nudge(true_poses, _wander(rng, frames) * _POSE_NOISE * pose_noise))
     images = {
-        camera.name: tuple(Capture(k, t, partial(street.image, camera, true_poses[k], t)) for k, t in stamps_s.items())
+        camera.name: tuple(
+            Capture(k, t, partial(_image, street, camera, true_poses[k], t, bonnet)) for k, t in stamps_s.items()
+        )
         for camera in rig.cameras
     }
     scans = {

@@ -16,6 +16,7 @@ from drivesim.demo.scenery import scenery
 from drivesim.demo.trace import LANES
 from drivesim.errors import InputError
 from drivesim.geometry.boxes import Track
+from drivesim.geometry.poses import invert
 from drivesim.geometry.trajectory import Trajectory
 from drivesim.sensors.camera import Camera
 from drivesim.sensors.lidar import Lidar
@@ -45,18 +46,20 @@ class Hits:
 
 
 @lru_cache(maxsize=4)
-def _pixel_rays(grid: tuple[int, int, float, float, float, float], samples_px: tuple) -> tuple[np.ndarray, np.ndarray]:
-    """Directions [samples, height, width, 3], and packets of square tiles with each pixel's samples side by side."""
-    camera, tile = Camera("", np.eye(4), *grid), round((LANES / len(samples_px)) ** 0.5)
+def _pixel_rays(grid: tuple, samples_px: tuple, line_axis: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """Directions [samples, height, width, 3], and packets of tiles with each pixel's samples side by side.
+
+    Tiles are square, or with `line_axis` parts of one row (0) or column (1), in the order of those lines.
+    """
+    camera, pixels = Camera("", np.eye(4), *grid), LANES // len(samples_px)
     directions = unit(camera.unproject(camera.pixel_centres_px() + np.reshape(samples_px, (-1, 1, 1, 2))))
-    numbers = np.arange(directions.size // 3).reshape(directions.shape[:3])
-    numbers = np.pad(numbers, ((0, 0), (0, -camera.height_px % tile), (0, -camera.width_px % tile)), "edge")
-    tiles = numbers.reshape(len(samples_px), -1, tile, -(-camera.width_px // tile), tile).transpose(1, 3, 2, 4, 0)
+    numbers: np.ndarray = np.arange(directions.size // 3).reshape(directions.shape[:3])
+    numbers = numbers.mT if line_axis == 1 else numbers
+    high = round(pixels**0.5) if line_axis is None else 1
+    wide = pixels // high
+    numbers = np.pad(numbers, ((0, 0), (0, -numbers.shape[1] % high), (0, -numbers.shape[2] % wide)), "edge")
+    tiles = numbers.reshape(len(samples_px), -1, high, numbers.shape[2] // wide, wide).transpose(1, 3, 2, 4, 0)
     return directions.astype(np.float32), packets(tiles.reshape(-1, LANES))
-
-
-def _grid(camera: Camera) -> tuple[int, int, float, float, float, float]:
-    return camera.width_px, camera.height_px, camera.fx_px, camera.fy_px, camera.cx_px, camera.cy_px
 
 
 @cache
@@ -110,11 +113,28 @@ class Street:
             drawn += [bool(near)] * len(actor.parts)
         return np.stack([np.broadcast_to(pose, (len(times_s), 4, 4)) for pose in poses], 1), np.array(drawn)
 
+    def _exposure(
+        self, camera: Camera, world_from_ego: np.ndarray, time_s: float, samples_px: tuple
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Times and world_from_camera, for all packets or for each; then directions and packets.
+
+        During a readout, the ego moves about `world_from_ego` as the street's own does at that time.
+        """
+        if not camera.readout_s:
+            world_from_camera = (world_from_ego @ camera.ego_from_sensor)[None]
+            return np.array([time_s]), world_from_camera, *_pixel_rays(camera.grid, samples_px, None)
+        directions, tiles = _pixel_rays(camera.grid, samples_px, int(camera.readout_xy_s[0] != 0))
+        _, rows, columns = np.unravel_index(tiles[:, 0], directions.shape[:3])
+        times_s = time_s + camera.offsets_s(np.column_stack([columns, rows]) + 0.5)
+        moves = invert(self.ego.at(time_s)) @ self.ego.at(times_s)
+        return times_s, world_from_ego @ moves @ camera.ego_from_sensor, directions, tiles
+
     def radiance(self, camera: Camera, world_from_ego: np.ndarray, time_s: float) -> np.ndarray:
         """The anti-aliased image in linear light, float32 [height, width, 3]. White is 1, and glints exceed it."""
-        directions, tiles = _pixel_rays(_grid(camera), _SAMPLES_PX)
-        world_from_camera = (world_from_ego @ camera.ego_from_sensor)[None]
-        bodies = self.bodies(np.array([time_s]), world_from_camera[:, :3, 3])
+        times_s, world_from_camera, directions, tiles = self._exposure(camera, world_from_ego, time_s, _SAMPLES_PX)
+        lines_s, line = np.unique(times_s, return_inverse=True)
+        world_from_body, drawn = self.bodies(lines_s, world_from_camera[:, :3, 3])
+        bodies = world_from_body.astype(np.float32)[line], drawn
         spread_rad = 0.5 / min(camera.fx_px, camera.fy_px)
         samples = self.caster.cast(*bodies, world_from_camera, np.zeros(3), directions, tiles, spread_rad, lit=True)
         image = np.zeros(directions.shape[1:], np.float32)
@@ -131,10 +151,9 @@ class Street:
 
     def view(self, camera: Camera, world_from_ego: np.ndarray, time_s: float) -> Hits:
         """Range, depth, normals and labels [height, width] at the pixels' centres."""
-        directions, tiles = _pixel_rays(_grid(camera), ((0.0, 0.0),))
-        world_from_camera = (world_from_ego @ camera.ego_from_sensor)[None]
+        times_s, world_from_camera, directions, tiles = self._exposure(camera, world_from_ego, time_s, ((0.0, 0.0),))
         rays = np.zeros(3), directions[0], tiles
-        return self._hits(np.array([time_s]), world_from_camera, *rays, depth_per_range=directions[0, ..., 2])
+        return self._hits(times_s, world_from_camera, *rays, depth_per_range=directions[0, ..., 2])
 
     def cast(self, origins_m: ArrayLike, directions: ArrayLike, time_s: float) -> Hits:
         """Rays [..., 3] in the world; origins and directions broadcast. It is quickest if neighbours are alike."""

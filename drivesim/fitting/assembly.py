@@ -43,10 +43,13 @@ def assemble(evidence: Evidence, terrain: HeightField, visual: VisualFit, lidar:
         for photo in photos:
             state = WorldState(photo.time_s, scene.recording.ego, scene.tracks_at(photo.time_s))
             image, _ = render_image(scene, state, photo.camera, Weather())
+            if photo.body:  # no error there, and so no evidence
+                hidden = photo.body.hidden(photo.camera.width_px, photo.camera.height_px)
+                image[hidden] = photo.pixels[hidden]
             yield np.ascontiguousarray(image.transpose(2, 0, 1)), photo.planes
 
     patterned = {}
     for name, exposure in exposures.items():
         photos = _pattern_photos(evidence, name)
-        patterned[name] = replace(exposure, pattern=fit_pattern(photos[0].camera, pairs(photos)))
+        patterned[name] = replace(exposure, pattern=fit_pattern(photos[0].camera, pairs(photos)), body=photos[0].body)
     return replace(scene, exposures=patterned)

@@ -14,6 +14,7 @@ from drivesim.fitting.movers.sweeps import on_ego
 from drivesim.geometry.boxes import Track
 from drivesim.geometry.poses import invert, transform
 from drivesim.logs.log import Capture, Log
+from drivesim.scene.body import Body
 from drivesim.scene.graph import Recording
 from drivesim.sensors.camera import Camera
 from drivesim.sensors.lidar import Lidar
@@ -30,6 +31,7 @@ class Photo:
     time_s: float
     world_from_camera: np.ndarray
     planes: np.ndarray  # uint8 [3, height, width]
+    body: Body | None = None  # the car's own, whose pixels say nothing of the scene
 
     @property
     def pixels(self) -> np.ndarray:
@@ -93,7 +95,7 @@ def gather(log: Log, held_out: frozenset[int]) -> Evidence:
 
     def photo(camera: Camera, time_s: float, capture: Capture[np.ndarray]) -> Photo:
         planes = np.ascontiguousarray(capture.load().transpose(2, 0, 1))
-        return Photo(camera, time_s, ego.at(time_s) @ camera.ego_from_sensor, planes)
+        return Photo(camera, time_s, ego.at(time_s) @ camera.ego_from_sensor, planes, aligned.bodies.get(camera.name))
 
     def sweep(lidar: Lidar, time_s: float, capture: Capture[Scan]) -> Sweep:
         scan = unbiased(capture.load(), aligned.range_biases_m[lidar.name])

@@ -7,18 +7,19 @@ import cv2
 import numpy as np
 
 from drivesim.compute.threads import parallel_map
+from drivesim.fitting.body import pulls_around
 from drivesim.fitting.evidence import Evidence, Photo
 from drivesim.fitting.exposure import ExposureFit
 from drivesim.fitting import optimiser
 from drivesim.fitting.free_space import FreeSpace, in_view
 from drivesim.fitting.gait import GaitFit
 from drivesim.fitting.growth import grow
-from drivesim.fitting.kernels.photometric import MIN_WIDTH_PX, Weights, depth_codes, image_pulls
+from drivesim.fitting.kernels.photometric import MIN_WIDTH_PX, Weights, depth_codes
 from drivesim.fitting.optimiser import Trainee, descend, shuffled
 from drivesim.fitting.seeding.depth import lidar_depth, sky_mask
 from drivesim.fitting.seeding.visual import FIRST_ACTOR, GROUND, SKY, sky_colour
 from drivesim.fitting.shadows import film, lift_shadow, shadow_reach_m
-from drivesim.render.camera import draw_camera, part_poses
+from drivesim.render.camera import draw_camera, part_poses, part_rates
 from drivesim.scene.gaussians import COLOUR, LOG_SCALE, MEAN, OPACITY, QUATERNION, SHEEN
 from drivesim.sensors.camera import Camera
 
@@ -118,6 +119,10 @@ class VisualFit:
         shadows = [body + len(self.evidence.tracks) for body in bodies]
         return [*range(FIRST_ACTOR), *bodies, *shadows], part_poses(photo.world_from_camera, actors + actors)
 
+    def _rates(self, photo: Photo) -> np.ndarray | None:
+        paths = [self.evidence.tracks[index].path for index in self.evidence.present(photo.time_s)]
+        return part_rates(photo.camera, self.evidence.recording.ego, paths + paths, photo.time_s)
+
     def run(self, fractions: Iterable[float], rng: np.random.Generator) -> None:
         photos = self.evidence.photos
         start = sum(node.gaussians.count for node in self.nodes)
@@ -159,10 +164,11 @@ class VisualFit:
     def _step(self, index: int, fraction: float) -> None:
         target, (nodes, poses) = self._targets[index][fraction >= P["coarse"]], self._views[index]
         trainees, time_s = [self.nodes[node] for node in nodes], self.evidence.photos[index].time_s
-        drawing = draw_camera(target.camera, [trainee.gaussians.at(time_s) for trainee in trainees], poses)
+        photo, parts = self.evidence.photos[index], [trainee.gaussians.at(time_s) for trainee in trainees]
+        drawing = draw_camera(target.camera, parts, poses, rates=self._rates(photo))
         tone = self.exposure.tone(index, target.camera.width_px)
         weights = Weights(1.0, P["knee"], P["ssim"], P["depth"], P["sky"])
-        pulls = image_pulls(drawing.image, drawing.alpha, target.planes, target.depth_codes, tone, weights)
+        pulls = pulls_around(photo.body, drawing.image, drawing.alpha, target.planes, target.depth_codes, tone, weights)
         rates = np.full(SHEEN.stop, P["end"] ** max(2.5 * fraction - 1.5, 0))
         rates[MEAN] = P["mean_end"] ** fraction
         descend(drawing, pulls.by_image, pulls.by_alpha, trainees, time_s, rates)

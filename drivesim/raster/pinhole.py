@@ -13,7 +13,7 @@ from drivesim.raster.projection import Splat
 from drivesim.raster.tiles import BLOCK_PX, TILE_BLOCKS
 
 ELLIPSE = 6  # a row is the centre, a triangular root of the inverse covariance, log2 of opacity, then the channels
-_FRUSTUM_MARGIN = 0.15  # of the image's size: how far out the projection is still linearised at the true centre
+FRUSTUM_MARGIN = 0.15  # of the image's size: how far out the projection is still linearised at the true centre
 _ROOT_SCALE = math.sqrt(0.5 / LN_2)  # makes the exponent a power of two
 
 
@@ -42,9 +42,14 @@ def ellipse(
         (1, y, camera.fy_px, camera.cy_px, camera.height_px),
     ):
         from_middle = offset * inverse_z * focal
-        limited = np.clip(from_middle, -middle - _FRUSTUM_MARGIN * size, (1 + _FRUSTUM_MARGIN) * size - middle)
+        limited = np.clip(from_middle, -middle - FRUSTUM_MARGIN * size, (1 + FRUSTUM_MARGIN) * size - middle)
         centre.append(from_middle + middle)
         spreads.append([(focal * axis[k] - limited * axis[2]) * inverse_z for axis in turned])
+    return footprint(camera, centre, spreads, z, opacity, antialiased)
+
+
+def footprint(camera: Pinhole, centre: Values, spreads: Values, z: Value, opacity: Value, antialiased: bool) -> Splat:
+    """From a splat's centre in pixels, and how far each of its Gaussian's axes reaches along x and along y."""
     (p, q), (u, v) = spreads, centre
     xx, xy, yy = dot(p, p), dot(p, q), dot(q, q)
     # Lagrange's identity: xx * yy - xy * xy would cancel to noise for a needle.

@@ -13,7 +13,7 @@ import numpy as np
 from drivesim.errors import InputError
 
 # What a part may hold. Values of another type are written as the last.
-SINGLE, REAL, BOOL, BYTE = ("<f4",), ("<f4", "<f8"), ("|b1",), ("|i1",)
+SINGLE, REAL, BOOL, BYTE, LEVEL = ("<f4",), ("<f4", "<f8"), ("|b1",), ("|i1",), ("|u1",)
 Types = tuple[str, ...]
 
 MANIFEST = "scene.json"  # always the first part, so that even a cut-off file is recognised

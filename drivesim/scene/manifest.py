@@ -8,6 +8,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, model_validator
 
+from drivesim.sensors.camera import Direction
+from drivesim.sensors.lens import NO_DISTORTION, Coefficients
+
 VERSION = 1  # rises only when an older drivesim would misread the file
 
 _Pixels = Annotated[int, Field(ge=1, le=16384)]
@@ -45,6 +48,9 @@ class CameraRecord(Record):
     fy_px: PositiveFloat
     cx_px: float
     cy_px: float
+    distortion: Coefficients = NO_DISTORTION
+    readout_s: float = Field(0.0, ge=0)
+    readout_direction: Direction = "down"
 
 
 class LidarRecord(Record):

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from drivesim.scene.body import Body
+
 NEUTRAL_EXPOSURE = np.array([1.0, 1.0, 1.0, 0.0, 0.0, 0.0])
 PATTERN_UNIT = 1 / 64
 RANGE_BINS = 16
@@ -17,6 +19,7 @@ class Exposure:
     settings: np.ndarray  # [N, 6]: three gains, then three offsets
     shading: np.ndarray  # [3, strips]: a further gain from the left edge to the right, such as a lens's vignette
     pattern: np.ndarray | None = None  # int8 [4, 3, height, width], in PATTERN_UNITs: see formulas.pattern
+    body: Body | None = None  # the car's own, drawn over the image
 
     @classmethod
     def ideal(cls) -> "Exposure":

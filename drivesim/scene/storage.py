@@ -17,7 +17,8 @@ from drivesim.geometry.boxes import Track
 from drivesim.geometry.ground import HeightField
 from drivesim.geometry.trajectory import Trajectory
 from drivesim.scene import gaussians as column
-from drivesim.scene.archive import BOOL, BYTE, MANIFEST, SINGLE, Reader, Writer, read_archive
+from drivesim.scene.archive import BOOL, BYTE, LEVEL, MANIFEST, SINGLE, Reader, Writer, read_archive
+from drivesim.scene.body import Body
 from drivesim.scene.deformation import Deformation
 from drivesim.scene.gaussians import Gaussians
 from drivesim.scene.graph import Actor, Node, Recording, Scene, Sky
@@ -105,6 +106,8 @@ def _write(parts: Writer, scene: Scene) -> None:
         parts.array(f"exposures/{k}/shading", exposure.shading)
         if exposure.pattern is not None:
             parts.array(f"exposures/{k}/pattern", exposure.pattern, BYTE)
+        if exposure.body:
+            parts.array(f"exposures/{k}/body", exposure.body.picture, LEVEL)
     for k, response in enumerate(scene.responses.values()):
         parts.array(f"responses/{k}/range_biases_m", response.range_biases_m)
         parts.array(f"responses/{k}/intensity_gains", response.intensity_gains)
@@ -205,7 +208,15 @@ def _read_exposure(parts: Reader, folder: str) -> Exposure:
     if not shading.size:
         raise ValueError(f"{folder}/shading is empty")
     pattern = parts.array(name, 4, 3, None, None, types=BYTE).copy() if parts.has_array(name) else None
-    return Exposure(times_s, np.hstack(halves), shading, pattern)
+    return Exposure(times_s, np.hstack(halves), shading, pattern, _read_body(parts, f"{folder}/body"))
+
+
+def _read_body(parts: Reader, name: str) -> Body | None:
+    if not parts.has_array(name):
+        return None
+    if not (picture := parts.array(name, None, None, 4, types=LEVEL)).size:
+        raise ValueError(f"{name} is empty")
+    return Body(picture)
 
 
 def _read_response(parts: Reader, folder: str, record: ResponseRecord) -> LidarResponse:

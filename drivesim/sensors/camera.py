@@ -1,8 +1,16 @@
-"""The pinhole camera."""
+"""A camera: a pinhole, and optionally a lens that distorts and a rolling shutter."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
 
 import numpy as np
+
+from drivesim.errors import InputError
+from drivesim.sensors import lens
+
+Direction = Literal["down", "up", "right", "left"]
+_DIRECTIONS = {"down": (0, 1), "up": (0, -1), "right": (1, 0), "left": (-1, 0)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +25,56 @@ class Camera:
     fy_px: float
     cx_px: float
     cy_px: float
+    distortion: lens.Coefficients = lens.NO_DISTORTION  # OpenCV's k1, k2, p1, p2, k3
+    readout_s: float = 0.0  # from the first line to the last; a capture's time is that of the middle one
+    readout_direction: Direction = "down"  # in which the readout crosses the image
+
+    def __post_init__(self) -> None:
+        if np.shape(self.distortion) != (5,) or not np.isfinite(self.distortion).all():
+            raise InputError(f"{self.name}: distortion must be five finite numbers: k1, k2, p1, p2, k3")
+        if not 0 <= self.readout_s < np.inf or self.readout_direction not in _DIRECTIONS:
+            raise InputError(f"{self.name}: a readout takes 0 s or more, and goes one of {', '.join(_DIRECTIONS)}")
+        object.__setattr__(self, "distortion", tuple(map(float, self.distortion)))
+
+    @property
+    def distorts(self) -> bool:
+        return any(self.distortion)
+
+    @property
+    def is_pinhole(self) -> bool:
+        """With no distortion, and a global shutter."""
+        return not (self.distorts or self.readout_s)
+
+    @cached_property
+    def radius_limit(self) -> float:
+        """On the plane at depth 1: the distortion's polynomial holds to a little beyond the farthest corner."""
+        x, y = max(self.cx_px, self.width_px - self.cx_px), max(self.cy_px, self.height_px - self.cy_px)
+        return lens.radius_limit(self.distortion, 1.1 * float(np.hypot(x / self.fx_px, y / self.fy_px)))
+
+    @cached_property
+    def field(self) -> tuple[float, ...]:
+        """The least x and y that the image shows of the plane at depth 1, then the greatest."""
+        across, down = np.linspace(0, self.width_px, 17), np.linspace(0, self.height_px, 17)
+        plane = self.unproject(np.stack(np.meshgrid(across, down), -1)).reshape(-1, 3)[:, :2]
+        return (*plane.min(0).tolist(), *plane.max(0).tolist())
+
+    def as_pinhole(self) -> "Camera":
+        """With as many pixels, no distortion and a global shutter. It sees all that this one does."""
+        if not self.distorts:
+            return replace(self, readout_s=0.0)
+        left, top, right, bottom = self.field
+        fx_px, fy_px = self.width_px / (right - left), self.height_px / (bottom - top)
+        size_px = self.width_px, self.height_px
+        return Camera(self.name, self.ego_from_sensor, *size_px, fx_px, fy_px, -left * fx_px, -top * fy_px)
+
+    @property
+    def readout_xy_s(self) -> np.ndarray:
+        """How much later the right edge is read than the left, and the bottom than the top."""
+        return self.readout_s * np.array(_DIRECTIONS[self.readout_direction])
+
+    def offsets_s(self, pixels_px: np.ndarray) -> np.ndarray:
+        """When pixel positions [..., 2] are read, from the capture's time. Those outside count as on the edge."""
+        return (np.clip(pixels_px / (self.width_px, self.height_px), 0, 1) - 0.5) @ self.readout_xy_s
 
     @property
     def intrinsics(self) -> np.ndarray:
@@ -40,14 +98,23 @@ class Camera:
         depth_m = points_m[..., 2]
         ahead = depth_m > 1e-3
         scale = 1 / np.where(ahead, depth_m, 1)
-        u = points_m[..., 0] * scale * self.fx_px + self.cx_px
-        v = points_m[..., 1] * scale * self.fy_px + self.cy_px
+        x, y = points_m[..., 0] * scale, points_m[..., 1] * scale
+        if self.distorts:
+            (x, y), _ = lens.distort(x, y, self.distortion, self.radius_limit)
+        u, v = x * self.fx_px + self.cx_px, y * self.fy_px + self.cy_px
         return np.stack([u, v], -1), ahead & (u >= 0) & (u < self.width_px) & (v >= 0) & (v < self.height_px)
 
     def unproject(self, pixels_px: np.ndarray) -> np.ndarray:
         """The points at depth (not range) 1 m behind pixel positions [..., 2]."""
         x, y = (pixels_px[..., 0] - self.cx_px) / self.fx_px, (pixels_px[..., 1] - self.cy_px) / self.fy_px
+        if self.distorts:
+            x, y = lens.undistort(x, y, self.distortion, self.radius_limit)
         return np.stack([x, y, np.ones_like(x)], -1)
+
+    @property
+    def grid(self) -> tuple:
+        """All that decides the pixels' rays, as a key for caches: `Camera(name, pose, *grid)` has the same ones."""
+        return self.width_px, self.height_px, self.fx_px, self.fy_px, self.cx_px, self.cy_px, self.distortion
 
     def pixel_centres_px(self) -> np.ndarray:
         """[height, width, 2]"""

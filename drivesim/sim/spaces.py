@@ -81,6 +81,8 @@ def calibration(rig: Rig) -> dict[str, dict[str, np.ndarray]]:
     entries = {name: {"ego_from_sensor": sensor.ego_from_sensor.copy()} for name, sensor in rig.sensors.items()}
     for camera in rig.cameras:
         entries[camera.name]["intrinsics"] = camera.intrinsics
+        if not camera.is_pinhole:
+            entries[camera.name] |= {"distortion": np.array(camera.distortion), "readout_xy_s": camera.readout_xy_s}
     for lidar in rig.lidars:
         entries[lidar.name] |= {
             "elevations_rad": lidar.elevations_rad.copy(),

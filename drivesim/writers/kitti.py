@@ -31,6 +31,11 @@ def write_kitti(folder: Path, rig: Rig, frames: Iterable[tuple[int, Frame]]) -> 
     """
     if len(rig.lidars) > 1:
         raise InputError(f"a KITTI drive holds one LiDAR, but the rig has {', '.join(s.name for s in rig.lidars)}")
+    if unfit := [camera.name for camera in rig.cameras if not camera.is_pinhole]:
+        raise InputError(
+            f"a KITTI drive holds rectified images from global shutters, unlike those of {', '.join(unfit)}; "
+            "render with each camera's as_pinhole()"
+        )
     lidar, cameras = next(iter(rig.lidars), None), camera_numbers(rig)
     drive = folder / DATE / f"{DATE}_drive_0001_sync"
     for name in ["oxts", *map(camera_name, cameras), *(["velodyne_points"] if lidar else [])]:

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from scipy.spatial import cKDTree
 
-from drivesim.fitting.alignment.motion import Motion, Shot
+from drivesim.fitting.alignment.motion import Motion, Shot, rotate
 from drivesim.geometry.boxes import Track, inside_box
 from drivesim.geometry.poses import invert, transform
 from drivesim.sensors.camera import Camera
@@ -16,6 +16,7 @@ from drivesim.state.frame import Scan
 STATIC = -1  # the owner of what is in no box
 
 _WINDOW_PX = 11
+REACH_PX = _WINDOW_PX // 2 + 1  # of a feature's window
 _CANDIDATE_CELL_PX = 8
 _STATIC_CELLS = 800  # an image gives at most one static corner in each
 _MOST_PER_ACTOR = 80
@@ -37,6 +38,9 @@ class Features:
     seen: np.ndarray  # [N, targets, 2]; NaN where lost
     inverse_depths: np.ndarray  # [N] in 1 / m
     owners: np.ndarray  # [N] indices of tracks, or STATIC
+    # [N, 1 + targets, 3], anchor first: where a rolling shutter's camera was at each sighting, seen from where it was
+    # at the capture's time. Positions are in the axes of that time too.
+    eyes_m: np.ndarray | None = None
 
     def select(self, owner: int, without: frozenset[int] = frozenset()) -> "Features":
         """A copy with one owner's features, and no sightings in these frames."""
@@ -49,6 +53,7 @@ class Features:
             seen=seen[keep],
             inverse_depths=self.inverse_depths[keep],
             owners=self.owners[keep],
+            eyes_m=None if self.eyes_m is None else self.eyes_m[keep],
         )
 
 
@@ -69,10 +74,15 @@ def follow(
     sweeps: Sequence[tuple[Shot, Scan]],
     motion: Motion,
     tracks: Sequence[Track],
+    hidden: Mapping[int, np.ndarray],
 ) -> Features:
-    """The search starts where the present poses, the `sweeps` nearest in time and the boxes put each corner."""
+    """The search starts where the present poses, the `sweeps` nearest in time and the boxes put each corner.
+
+    `hidden` marks the pixels to keep away from, for the cameras that have any.
+    """
     camera, world_from_anchor = cameras[anchor.sensor], motion.world_from_sensor(anchor.sensor, anchor.time_s)
     pixels_px = _corners(textures[anchor])
+    pixels_px = pixels_px[~_among(pixels_px, hidden.get(anchor.sensor))]
     rays = camera.unproject(pixels_px)
     boxes = {k: track for k, track in enumerate(tracks) if track.present(anchor.time_s)}
     depths_m = _guess_depths(rays, anchor, camera, sweeps, motion, list(boxes.values()))
@@ -96,9 +106,36 @@ def follow(
             # The car's own bonnet, and dirt on the lens, stay where they are when they should have moved.
             stays = np.linalg.norm(found_px - pixels_px[visible], axis=1) < _ROUND_TRIP_PX
             found_px[stays & (np.linalg.norm(found_px - guesses_px[visible], axis=1) > _WINDOW_PX / 2)] = np.nan
+            found_px[_among(found_px, hidden.get(target.sensor))] = np.nan
             seen[visible, column] = other.unproject(found_px)[:, :2]
     focals_px = np.array([cameras[target.sensor].fx_px for target in targets])
-    return Features(anchor, tuple(targets), focals_px, rays[:, :2], seen, 1 / depths_m, owners)
+    features = Features(anchor, tuple(targets), focals_px, rays[:, :2], seen, 1 / depths_m, owners)
+    return _unrolled(features, cameras, motion, tracks) if any(c.readout_s for c in cameras) else features
+
+
+def _among(pixels_px: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+    if mask is None:
+        return np.zeros(len(pixels_px), bool)
+    columns, rows = np.nan_to_num(pixels_px).astype(np.intp).T
+    return mask[rows.clip(0, mask.shape[0] - 1), columns.clip(0, mask.shape[1] - 1)]
+
+
+def _unrolled(features: Features, cameras: Sequence[Camera], motion: Motion, tracks: Sequence[Track]) -> Features:
+    """Each sighting as a ray from where the camera was when its line was read, which needs no depth."""
+    plane = np.concatenate([features.rays[:, None], features.seen], 1)
+    rays, eyes_m = np.dstack([plane, np.ones(plane.shape[:2])]), np.zeros((*plane.shape[:2], 3))
+    for column, shot in enumerate((features.anchor, *features.targets)):
+        camera, found = cameras[shot.sensor], np.isfinite(plane[:, column, 0])
+        for owner in np.unique(features.owners[found]):
+            own = found & (features.owners == owner)
+            times_s = shot.time_s + np.append(camera.offsets_s(camera.project(rays[own, column])[0]), 0)
+            poses = motion.world_from_sensor(shot.sensor, times_s)
+            poses = poses if owner == STATIC else invert(tracks[owner].path.at(times_s)) @ poses
+            middle_from_line = invert(poses[-1]) @ poses[:-1]
+            rays[own, column] = rotate(middle_from_line[:, :3, :3], rays[own, column])
+            eyes_m[own, column] = middle_from_line[:, :3, 3]
+    plane = rays[..., :2] / rays[..., 2:]
+    return replace(features, rays=plane[:, 0], seen=plane[:, 1:], eyes_m=eyes_m)
 
 
 def _corners(image: np.ndarray) -> np.ndarray:

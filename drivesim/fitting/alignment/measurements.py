@@ -7,11 +7,12 @@ from typing import TypeVar
 import numpy as np
 
 from drivesim.compute.threads import parallel_map
-from drivesim.fitting.alignment.features import Features, follow, texture
+from drivesim.fitting.alignment.features import REACH_PX, Features, follow, texture
 from drivesim.fitting.alignment.motion import Motion, Shot
 from drivesim.fitting.alignment.window import Pair, neighbours
 from drivesim.geometry.boxes import Track
 from drivesim.logs.log import Capture, Log
+from drivesim.scene.body import Body
 from drivesim.sensors.camera import Camera
 from drivesim.state.frame import Scan
 
@@ -43,7 +44,12 @@ def sweep_pairs(sources: Sequence[Shot], targets: Sequence[Shot], steps: Sequenc
 
 
 def track_features(
-    log: Log, held_out: frozenset[int], scans: Mapping[Shot, Scan], motion: Motion, tracks: Sequence[Track]
+    log: Log,
+    held_out: frozenset[int],
+    scans: Mapping[Shot, Scan],
+    motion: Motion,
+    tracks: Sequence[Track],
+    bodies: Mapping[str, Body],
 ) -> list[Features]:
     """Held-out images are only ever targets, so no other match depends on them."""
     cameras, captures = [_reduced(camera) for camera in log.rig.cameras], by_shot(log, log.images)
@@ -51,13 +57,16 @@ def track_features(
     by_image = dict(zip(captures, textures, strict=True))
     lanes, every = _by_sensor([shot for shot in captures if shot.frame not in held_out]), _by_sensor(list(captures))
     sweeps = _by_sensor(list(scans))
+    hidden = {
+        k: bodies[c.name].hidden(c.width_px, c.height_px, REACH_PX) for k, c in enumerate(cameras) if c.name in bodies
+    }
 
     def star(anchor: Shot) -> Features:
         targets = neighbours(anchor, lanes[anchor.sensor], _IMAGE_STEPS)
         targets += [shot for shot in neighbours(anchor, every[anchor.sensor], (-2, -1, 1, 2)) if shot.frame in held_out]
         targets += [shot for k, lane in lanes.items() if k != anchor.sensor for shot in _closest(anchor, lane)]
         near = [(shot, scans[shot]) for lane in sweeps.values() for shot in _closest(anchor, lane)]
-        return follow(anchor, targets, by_image, cameras, near, motion, tracks)
+        return follow(anchor, targets, by_image, cameras, near, motion, tracks, hidden)
 
     # Stars reach both ways, so that with several cameras to take turns every other image is anchor enough.
     stride = min(len(lanes), 2)

@@ -35,11 +35,14 @@ class Bundle:
         self.anchors = np.repeat([number[group.anchor] for group in groups], counts)
         self.rays = np.concatenate([group.rays for group in groups])
         self.inverse_depths = np.concatenate([group.inverse_depths for group in groups])
-        sightings = []
+        sightings, eyes_m = [], []
         for group, start in zip(groups, self.starts, strict=False):
             row, column = np.nonzero(np.isfinite(group.seen[..., 0]))
             targets = np.array([number[shot] for shot in group.targets])
             sightings.append((start + row, targets[column], group.seen[row, column], group.focals_px[column]))
+            if group.eyes_m is not None:
+                eyes_m.append((group.eyes_m[:, 0], group.eyes_m[row, 1 + column]))
+        self._eyes_m = [np.concatenate(part) for part in zip(*eyes_m, strict=True)]  # of anchors, then of sightings
         self.features, self.targets, self.seen, self.focals_px = map(np.concatenate, zip(*sightings, strict=True))
         self.errors_px = np.zeros(len(self.features))
 
@@ -50,7 +53,11 @@ class Bundle:
         self.origins_m, self.directions = origins_m[self.anchors], rotate(rotations[self.anchors], rays)
         self._axes = rotations[self.targets].mT
         self._far = rotate(self._axes, self.directions[self.features])
+        if self._eyes_m:
+            self.origins_m += rotate(rotations[self.anchors], self._eyes_m[0])
         self._baselines_m = rotate(self._axes, self.origins_m[self.features] - origins_m[self.targets])
+        if self._eyes_m:
+            self._baselines_m -= self._eyes_m[1]
 
     @property
     def points_m(self) -> np.ndarray:

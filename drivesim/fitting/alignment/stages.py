@@ -16,10 +16,12 @@ from drivesim.fitting.alignment.motion import PER_KNOT, PER_SENSOR, Motion, Shot
 from drivesim.fitting.alignment.solver import Prior, solve
 from drivesim.fitting.alignment.surfels import Surfels, scene_surfels
 from drivesim.fitting.alignment.window import Window, windows
+from drivesim.fitting.body import find_bodies
 from drivesim.geometry.boxes import Track
 from drivesim.geometry.poses import invert
 from drivesim.geometry.trajectory import Trajectory
 from drivesim.logs.log import Capture, Log
+from drivesim.scene.body import Body
 from drivesim.sensors.rig import Rig
 from drivesim.state.frame import Scan
 
@@ -35,6 +37,7 @@ class Alignment:
     rig: Rig
     time_offsets_s: Mapping[str, float]  # by sensor: add to its capture times
     range_biases_m: Mapping[str, np.ndarray]  # by LiDAR, [beams]: how much too far each beam measures
+    bodies: Mapping[str, Body]  # by camera, where one sees the car itself
     tracks: tuple[Track, ...] | None
     parked: frozenset[str]  # the names of the tracks that have one pose over the whole log
     points_m: np.ndarray  # [N, 3] static features of training frames, in the world
@@ -76,7 +79,8 @@ def _align(log: Log, held_out: frozenset[int], find_tracks: Finder | None) -> Al
         list(sweeps),
         lambda shot: scene_surfels(unbiased(sweeps[shot], biases_m[shot.sensor]), shot, motion, tracks, _FINE_POINTS),
     )
-    features = track_features(log, held_out, scans, motion, tracks)
+    bodies = find_bodies(log, held_out, motion.ego)
+    features = track_features(log, held_out, scans, motion, tracks, bodies)
     pairs = sweep_pairs(training, training, (1, 2, 5, 12))
     before = _residuals(windows(clouds, pairs, _owned(features, STATIC, held_out)), logged)
     joint = windows(clouds, pairs, _owned(features, STATIC, held_out))
@@ -97,6 +101,7 @@ def _align(log: Log, held_out: frozenset[int], find_tracks: Finder | None) -> Al
         motion.ego,
         *_calibrated(log, motion),
         {lidar.name: biases_m[k] for k, lidar in lidars.items()},
+        bodies,
         None if log.tracks is None and not find_tracks else tuple(tracks),
         frozenset(track.name for track in tracks if is_parked(track)),
         *_points(joint),

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from drivesim.fitting.evidence import STATIC, Evidence, Photo
+from drivesim.fitting.evidence import STATIC, Evidence, Photo, Sweep
+from drivesim.fitting.seeding.warps import bent, pixel_rays, straightened
 from drivesim.fitting.terrain import fill_gaps
 from drivesim.geometry.ground import HeightField
 from drivesim.geometry.poses import invert, transform
+from drivesim.render.camera import part_rates
 from drivesim.sensors.camera import Camera
 
 FARTHEST_M = 300.0
@@ -34,6 +36,8 @@ def lidar_depth(evidence: Evidence, photo: Photo, camera: Camera, sweeps: int) -
             points_m[own] = transform(
                 camera_from_world @ evidence.tracks[index].path.at(photo.time_s), sweep.points_m[own]
             )
+        if camera.readout_s:
+            _move_to_readout(points_m, evidence, photo, sweep)
         points_m = points_m[points_m[:, 2] > 0.5]
         pixels_px, inside = camera.project(points_m)
         u, v = pixels_px[inside].astype(np.intp).T
@@ -44,6 +48,18 @@ def lidar_depth(evidence: Evidence, photo: Photo, camera: Camera, sweeps: int) -
     return np.where(inverse > 0.8 * nearest, inverse, 0)
 
 
+def _move_to_readout(points_m: np.ndarray, evidence: Evidence, photo: Photo, sweep: Sweep) -> None:
+    """Move a sweep's points, given in the camera's frame, on to when their lines of the photo were read."""
+    camera, present = photo.camera, evidence.present(photo.time_s)
+    rates = part_rates(camera, evidence.recording.ego, [evidence.tracks[k].path for k in present], photo.time_s)
+    assert rates is not None
+    for owner, rate in zip([STATIC, *present], rates[-1 - len(present) :], strict=True):
+        own = np.flatnonzero((sweep.owners == owner) & (points_m[:, 2] > 0.5))
+        middle_m, velocities_m_s = points_m[own], transform(rate, sweep.points_m[own])
+        for _ in range(2):
+            points_m[own] = middle_m + velocities_m_s * camera.offsets_s(camera.project(points_m[own])[0])[:, None]
+
+
 def sky_mask(photo: Photo, lidar_hits: np.ndarray) -> np.ndarray:
     """Smooth regions, bright and no warmer than white, that reach the top of the image and that no beam hit."""
     (red, green, blue), camera = photo.planes.astype(np.int16), photo.camera
@@ -51,6 +67,8 @@ def sky_mask(photo: Photo, lidar_hits: np.ndarray) -> np.ndarray:
     across = (np.arange(camera.width_px, dtype=np.float32) - camera.cx_px) / camera.fx_px
     down = (np.arange(camera.height_px, dtype=np.float32) - camera.cy_px) / camera.fy_px
     above_horizon = up[1] * down[:, None] + up[2] > -up[0] * across
+    if camera.distorts:
+        above_horizon = pixel_rays(camera.grid) @ up > 0
     smooth = cv2.morphologyEx(photo.planes[1], cv2.MORPH_GRADIENT, np.ones((3, 3))) < 14
     likely = above_horizon & smooth & (blue > 140) & (blue > red - 12) & (blue > green - 12)
     count, regions = cv2.connectedComponents(likely.astype(np.uint8), connectivity=4)
@@ -82,10 +100,11 @@ def parallax_depth(photo: Photo, others: Sequence[Photo], camera: Camera) -> tup
         grey = cv2.resize(photo.planes[1], (camera.width_px, camera.height_px), interpolation=cv2.INTER_AREA)
         grey = grey.astype(np.float32)
         grey -= cv2.blur(grey, (9, 9))
-        return np.clip(128 + 40 * grey / np.sqrt(cv2.blur(grey * grey, (9, 9)) + 9), 1, 255).astype(np.uint8)
+        levels = np.clip(128 + 40 * grey / np.sqrt(cv2.blur(grey * grey, (9, 9)) + 9), 1, 255).astype(np.uint8)
+        return straightened(levels, camera)  # so that a plane's motion is a homography
 
     def lens(camera: Camera) -> np.ndarray:  # OpenCV has pixel centres at whole numbers
-        return camera.intrinsics - [[0, 0, 0.5], [0, 0, 0.5], [0, 0, 0]]
+        return camera.as_pinhole().intrinsics - [[0, 0, 0.5], [0, 0, 0.5], [0, 0, 0]]
 
     size, ours, costs = (camera.width_px, camera.height_px), detail(photo, camera), []
     for other in others:
@@ -98,9 +117,10 @@ def parallax_depth(photo: Photo, others: Sequence[Photo], camera: Camera) -> tup
             invert(other.world_from_camera) @ photo.world_from_camera,
             [],
         )
+        their_lens, from_our_pixels = lens(small), np.linalg.inv(lens(camera))
         for inverse in _PLANES:
             motion = other_from_ours[:3, :3] + np.outer(other_from_ours[:3, 3], (0, 0, inverse))
-            warp = lens(small) @ motion @ np.linalg.inv(lens(camera))
+            warp = their_lens @ motion @ from_our_pixels
             seen = cv2.warpPerspective(theirs, warp, size, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
             volume.append(cv2.blur(cv2.absdiff(ours, seen), (7, 7)))
         costs.append(np.minimum(volume, 36))  # out of view or hidden costs no more than a plain mismatch
@@ -110,7 +130,7 @@ def parallax_depth(photo: Photo, others: Sequence[Photo], camera: Camera) -> tup
     best = cv2.medianBlur(cost.argmin(0).astype(np.uint8), 5)
     distinct = np.take_along_axis(cost, best[None], 0)[0] < 0.75 * cost.mean(0, np.float32)
     steady = cv2.morphologyEx(best, cv2.MORPH_GRADIENT, np.ones((5, 5))) <= 3
-    return _PLANES[best].astype(np.float32), distinct & steady
+    return _PLANES[bent(best, camera)].astype(np.float32), bent((distinct & steady).astype(np.uint8), camera) > 0
 
 
 def partners(evidence: Evidence, photo: Photo) -> list[Photo]:

@@ -34,6 +34,7 @@ class _Key:
     inverse_depth: np.ndarray
     colours: np.ndarray
     sky: np.ndarray
+    hidden: np.ndarray  # by the car's own body
 
 
 def key_photos(evidence: Evidence) -> list[Photo]:
@@ -75,6 +76,7 @@ def _key(evidence: Evidence, terrain: HeightField, photo: Photo) -> _Key:
         dense_depth(evidence, terrain, photo, grid),
         cv2.resize(photo.pixels, size, interpolation=cv2.INTER_AREA) / 255,
         cv2.resize(sky.astype(np.float32), size, interpolation=cv2.INTER_AREA) > 0.6,
+        photo.body.hidden(*size, margin_px=0) if photo.body else np.zeros(size[::-1], bool),
     )
 
 
@@ -96,10 +98,13 @@ def _seed(
             depths_m = _stopped_by_body(track, start_m, steps, depths_m)
         nodes[belongs(track, start_m + steps * depths_m[:, None])] = FIRST_ACTOR + index
     points_m = eye_m + rays * depths_m[:, None]
+    if grid.readout_s:  # each line was seen from its own place
+        offsets_s = grid.offsets_s(grid.pixel_centres_px()).ravel()
+        points_m += np.outer(offsets_s * (nodes == STATIC), evidence.recording.ego.velocity_m_s(photo.time_s))
     floors_m = terrain.height_m(points_m[:, :2])
     nodes[(nodes == STATIC) & (points_m[:, 2] - floors_m < _ON_GROUND_M)] = GROUND
 
-    fresh = ~key.sky.ravel() & ~_covered(key, depths_m, nodes, world_from_node, earlier)
+    fresh = ~(key.sky | key.hidden).ravel() & ~_covered(key, depths_m, nodes, world_from_node, earlier)
     sizes_m, colours, found = 0.6 * depths_m / grid.fx_px, key.colours.reshape(-1, 3), {}
     for node in np.unique(nodes[fresh]).tolist():
         own = fresh & (nodes == node)
@@ -158,7 +163,7 @@ def _dome(keys: list[_Key], count: int = 4000) -> np.ndarray:
         gaps, nearest = KDTree(seen / np.linalg.norm(seen, axis=1, keepdims=True)).query(units, 8, eps=0.5)
         trust, usual = np.exp(-gaps[:, :1] / 0.25), np.median(seen_colours, 0)
         colours = usual + (seen_colours[nearest % len(seen)].mean(1) - usual) * trust
-    colours[z < -0.03] = np.median([key.colours[-1] for key in keys[:1]], (0, 1))
+    colours[z < -0.03] = np.median(keys[0].colours[~keys[0].hidden][-keys[0].grid.width_px :], 0)
     spacing_m = SKY_RADIUS_M * np.sqrt(2 * np.pi * 1.5 / count)
     return visual_rows(units * SKY_RADIUS_M, [0.7 * spacing_m] * 2 + [1.0], facing(units), 0.97, colours)
 

@@ -1,0 +1,76 @@
+"""Gaussians through a lens that distorts, onto a sensor that is read out line by line."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from drivesim.compute.formula import Value, Values, dot
+from drivesim.raster.gaussian import move, rotate
+from drivesim.raster.pinhole import FRUSTUM_MARGIN, Pinhole, footprint
+from drivesim.raster.projection import Splat
+from drivesim.sensors.camera import Camera
+from drivesim.sensors.lens import distort
+
+SETTINGS = 24
+_LATEST = 0.5 + FRUSTUM_MARGIN  # of the readout: lines farther outside the image share one time
+_LEAST_CLOSING = 0.3  # a thing that keeps pace with the readout would be stretched without end
+
+
+class Optics(NamedTuple):
+    distortion: Values
+    radius_limit: Value
+    field: Values  # as Camera.field
+    readout_s: Values  # across the width, and down the height
+    rate: Values  # of camera_from_node's top rows, per second
+
+    @classmethod
+    def of(cls, row: Values) -> "Optics":
+        return cls(row[:5], row[5], row[6:10], row[10:12], row[12:SETTINGS])
+
+
+def settings(camera: Camera, rates: np.ndarray) -> np.ndarray:
+    """One row for each node's rate [4, 4]."""
+    shared = [*camera.distortion, camera.radius_limit, *camera.field, *camera.readout_xy_s]
+    return np.hstack([np.tile(shared, (len(rates), 1)), rates[:, :3].reshape(-1, 12)])
+
+
+def _through_lens(camera: Pinhole, optics: Optics, point: Values, steps: list[Values]) -> tuple[Values, list[Values]]:
+    """A point's pixel, and how far small steps from it move that."""
+    inverse_z = 1 / np.maximum(point[2], 1e-3)
+    plane, limited = [point[0] * inverse_z, point[1] * inverse_z], []
+    for offset, low, high in zip(plane, optics.field[:2], optics.field[2:], strict=True):
+        margin = FRUSTUM_MARGIN * (high - low)
+        limited.append(np.clip(offset, low - margin, high + margin))
+    (x, y), (xx, xy, yy) = distort(plane[0], plane[1], optics.distortion, optics.radius_limit)
+    flat = [[(step[k] - limited[k] * step[2]) * inverse_z for k in (0, 1)] for step in steps]
+    moves: list[Values] = [(camera.fx_px * dot((xx, xy), step), camera.fy_px * dot((xy, yy), step)) for step in flat]
+    return (x * camera.fx_px + camera.cx_px, y * camera.fy_px + camera.cy_px), moves
+
+
+def ellipse(pose: Values, camera: Pinhole, optics: Optics, mean: Values, axes: list[Values], opacity: Value) -> Splat:
+    """As pinhole.ellipse, with the Gaussian where it is when the readout meets it."""
+    middle, velocity = move(pose, mean), move(optics.rate, mean)
+    per_px_s = optics.readout_s[0] / camera.width_px, optics.readout_s[1] / camera.height_px
+    (u, v), (flow,) = _through_lens(camera, optics, middle, [velocity])
+    stretch = 1 / np.maximum(1 - dot(per_px_s, flow), _LEAST_CLOSING)
+    latest_s = _LATEST * abs(optics.readout_s[0] + optics.readout_s[1])
+    time_s = np.clip(dot(per_px_s, (u - camera.width_px / 2, v - camera.height_px / 2)) * stretch, -latest_s, latest_s)
+    point = [start + time_s * speed for start, speed in zip(middle, velocity, strict=True)]
+    centre, moves = _through_lens(camera, optics, point, [rotate(pose, axis) for axis in axes])
+    # Its far side is read out later than its near side, and has moved on by then.
+    delays_s = [dot(per_px_s, step) * stretch for step in moves]
+    spreads = [[step[k] + flow[k] * delay_s for step, delay_s in zip(moves, delays_s, strict=True)] for k in (0, 1)]
+    return footprint(camera, centre, spreads, point[2], opacity, antialiased=True)
+
+
+def nearby(pose: Values, camera: Pinhole, optics: Optics, mean: Values, reach_m: Value) -> Value:
+    point, velocity = move(pose, mean), move(optics.rate, mean)
+    travel_m = _LATEST * abs(optics.readout_s[0] + optics.readout_s[1]) * np.sqrt(dot(velocity, velocity))
+    near = point[2] + travel_m > camera.near_m
+    for k, focal in enumerate((camera.fx_px, camera.fy_px)):
+        low, high = optics.field[k], optics.field[2 + k]
+        slack_m = (1.5 * reach_m + travel_m) * (1 + high - low) + 4 * point[
+            2
+        ] / focal  # lens and shutter may stretch it
+        near &= (point[k] > low * point[2] - slack_m) & (point[k] < high * point[2] + slack_m)
+    return near
