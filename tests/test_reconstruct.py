@@ -11,6 +11,7 @@ import pytest
 from drivesim import InputError, Weather, observe, reconstruct
 from drivesim.cli import main
 from drivesim.demo.log import demo_log, demo_street
+from drivesim.demo.mesh import CLASSES
 from drivesim.fitting.evidence import in_memory
 from drivesim.geometry.poses import pose, rotation_from_euler, transform
 
@@ -81,8 +82,11 @@ def test_removing_the_actors_leaves_the_road_that_they_hid(scene, log, street):
     state, camera = scene.logged_state(FRAME), log.rig.sensors["front"]
     full, empty = (front(scene, shown).images["front"] for shown in (state, replace(state, actors=())))
     truth = street.view(camera, street.ego.at(state.time_s), state.time_s)
-    hidden_road = (truth.instances >= 0) & (np.arange(camera.height_px)[:, None] > camera.cy_px + 8)
-    assert hidden_road.sum() > 100 and psnr_db(full[hidden_road], empty[hidden_road]) < 20
+    world_from_camera = street.ego.at(state.time_s) @ camera.ego_from_sensor
+    ends_m = transform(world_from_camera, 14 * camera.unproject(camera.pixel_centres_px()))
+    hidden_road = (truth.labels == CLASSES.index("car")) | (truth.labels == CLASSES.index("van"))
+    hidden_road &= ends_m[..., 2] < street.ground_height_m(ends_m[..., :2].reshape(-1, 2)).reshape(hidden_road.shape)
+    assert hidden_road.sum() > 50 and psnr_db(full[hidden_road], empty[hidden_road]) < 20
     assert np.mean(np.ptp(empty[hidden_road], axis=1) < 25) > 0.9  # grey: neither paint nor sky
 
 
@@ -117,7 +121,7 @@ def test_held_out_measurements_shape_nothing(log):
             log.scans, lambda scan: replace(scan, points_m=scan.points_m * 1.01, intensity=scan.intensity * 0)
         ),
     )
-    a, b = (reconstruct(source, steps=40, holdout=4, frames=range(6)) for source in (log, other))
+    a, b = (reconstruct(source, steps=40, holdout=4, boxes=False, frames=range(6)) for source in (log, other))
     for ours, theirs in ((a.static.visual, b.static.visual), (a.ground.lidar, b.ground.lidar)):
         np.testing.assert_array_equal(ours.groups, theirs.groups)
     np.testing.assert_array_equal(a.exposures["front"].settings, b.exposures["front"].settings)

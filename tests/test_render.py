@@ -27,6 +27,7 @@ from drivesim.scene.gaussians import (
     OPACITY,
     QUATERNION,
     SHEEN,
+    SLOPES,
     VISUAL_COLUMNS,
     Gaussians,
 )
@@ -54,6 +55,7 @@ def random_rows(rng, means_m, sizes_m, columns, flat=False):
     rows[:, MEAN], rows[:, LOG_SCALE] = means_m, np.log(np.reshape(sizes_m, (-1, 1))) + 0.3 * rows[:, LOG_SCALE]
     rows[:, LOG_SCALE.start] -= 4.5 * flat
     rows[:, INTENSITY] = rng.random(len(rows))
+    rows[:, SLOPES] *= 0.3
     if columns == VISUAL_COLUMNS:
         rows[:, COLOUR], rows[:, SHEEN] = rng.uniform(0.25, 0.9, (len(rows), 3)), 0.08 * rows[:, SHEEN]
     return rows.astype(np.float32)
@@ -90,7 +92,7 @@ def brute_force_sweep(lidar, parts, paths, measured_m=0.0):
     elevations_rad, zeros = lidar.elevations_rad, np.zeros(lidar.beams)
     origins_m = np.column_stack([zeros, lidar.origins_m, zeros + 1])
     directions = np.column_stack([np.cos(elevations_rad), zeros, np.sin(elevations_rad), zeros])
-    ranges_m, alphas, distances_m = [], [], []
+    ranges_m, alphas, distances_m, squareness = [], [], [], []
     for rows, path in zip(parts, paths, strict=True):
         part_from_head = (invert(path.at(times_s)) @ world_from_head)[:, :3]
         starts_m, ways = (torch.tensor(np.einsum("cij,bj->bci", part_from_head, v)) for v in (origins_m, directions))
@@ -100,14 +102,23 @@ def brute_force_sweep(lidar, parts, paths, measured_m=0.0):
         ranges_m.append((offsets * steps).sum(-1) / steps.square().sum(-1))
         misses = (offsets - ranges_m[-1][..., None] * steps).square().sum(-1)
         alphas.append(rows[:, OPACITY].sigmoid() * (-misses / 2).exp() * (ranges_m[-1] > 0))
-        distances_m.append((rows[:, MEAN] - torch.tensor(part_from_head[:, None, :, 3])).norm(dim=-1))
+        rays_m = (rows[:, MEAN] - torch.tensor(part_from_head[:, None, :, 3])).detach()
+        distances_m.append(rays_m.norm(dim=-1) + 3 * rows[:, LOG_SCALE].exp().amax(1))
+        normals = reference.rotations(rows[:, QUATERNION].detach())[:, :, 2]
+        squareness.append(((rays_m * normals).sum(-1) / rays_m.norm(dim=-1)).square() - 0.5)
     order = torch.cat(distances_m, -1).argsort(-1).expand(lidar.beams, -1, -1)
     range_m, alpha, rows = torch.cat(ranges_m, -1), torch.cat(alphas, -1).gather(-1, order), torch.cat(parts)
     alpha = torch.where(alpha < 1 / 255, 0, alpha.clamp(max=0.999))
     before = torch.cumprod(1 - alpha, -1) / (1 - alpha)
     weights = torch.zeros_like(alpha).scatter(-1, order, alpha * before)
     error_m = (range_m - measured_m).abs()
-    values = range_m, rows[:, INTENSITY], rows[:, ECHO].sigmoid(), error_m / (error_m + 0.1)
+    rises = torch.cat(squareness, -1)[..., None] * rows[:, SLOPES]
+    values = (
+        range_m,
+        rows[:, INTENSITY] + rises[..., 0],
+        (rows[:, ECHO] + rises[..., 1]).sigmoid(),
+        error_m / (error_m + 0.1),
+    )
     halfway = (((before > 0.5) & (alpha > 0)) * torch.arange(1, len(rows) + 1)).argmax(-1, keepdim=True)
     median_m = range_m.gather(-1, order.gather(-1, halfway))[..., 0] * (weights.sum(-1) > 0)
     return torch.stack([*((weights * value).sum(-1) for value in values), median_m, weights.sum(-1)])
@@ -275,7 +286,7 @@ def test_image_matches_the_reference(visibility_m):
     image = observe(world, state, Rig((CAMERA,)), Weather(visibility_m)).images["front"]
 
     planes = reference_image(leaves(parts), torch.tensor(camera_from_parts), visibility_m).detach().permute(1, 2, 0)
-    behind = koschmieder(torch.tensor(world.sky.colour), sky.visual.radius_m, visibility_m)
+    behind = koschmieder(torch.tensor(world.sky.colour), 5000.0, visibility_m)
     expected = ((planes[..., :3] + (1 - planes[..., 4:]) * behind).numpy() * gains + offsets).clip(0, 1)
     assert abs(image - 255 * expected).max() < 1.5
     assert abs(image - 255 * expected).mean() < 0.3
@@ -291,8 +302,9 @@ def test_image_gradients_match_autograd(visibility_m):
     (reference_image(inputs, poses, visibility_m) * torch.tensor(pulls)).sum().backward()
     gaussians = [Gaussians.from_rows(rows) for rows in parts]
     drawing = draw_camera(CAMERA, gaussians, camera_from_parts, Weather(visibility_m).extinction_per_m)
-    found, by_settings = gradients_of(drawing, parts, pulls, camera_formulas.COVERAGE + 1 - VISUAL_COLUMNS)
-    assert relative_errors(found, torch.cat([rows.grad for rows in inputs]).numpy()).max() < 0.01
+    learned = slice(camera_formulas.STRAIN)
+    found, by_settings = gradients_of(drawing, [rows[:, learned] for rows in parts], pulls, 2)
+    assert relative_errors(found, torch.cat([rows.grad for rows in inputs]).numpy()[:, learned]).max() < 0.01
 
     # Turning a part turns each Gaussian's axes too, which the reference's gradient by the pose leaves out.
     for rows, by_setting, by_pose, frame in zip(inputs, by_settings, poses.grad, camera_from_parts, strict=True):

@@ -22,7 +22,7 @@ def node(means_m=(), scales_m=0.1, quaternions=(1, 0, 0, 0), opacity=5.0, shade=
     rows[:, column.MEAN], rows[:, column.LOG_SCALE], rows[:, column.QUATERNION] = means_m, np.log(scales_m), quaternions
     rows[:, column.OPACITY], rows[:, column.COLOUR] = opacity, shade
     lidar = rows[:, : column.LIDAR_COLUMNS].copy()
-    lidar[:, column.ECHO] = 8
+    lidar[:, column.ECHO], lidar[:, column.SLOPES] = 8, 0
     return Node(Gaussians.from_rows(rows), Gaussians.from_rows(lidar))
 
 

@@ -8,9 +8,9 @@ from drivesim.fitting.evidence import Photo
 from drivesim.fitting.optimiser import Adam
 from drivesim.scene.response import NEUTRAL_EXPOSURE, Exposure, strip_of_columns, tone_table
 
-E = dict(expo=2e-3, shade=1e-3)
+_SHADING_RATE = 1e-3
 _STRIPS = 16
-_OFFSET_SHARE = np.repeat([1, 0.3], 3)
+_SETTING_RATES = np.repeat([2e-3, 6e-4], 3)  # gains, then offsets
 
 
 class ExposureFit:
@@ -27,10 +27,10 @@ class ExposureFit:
 
     def step(self, photo: int, by_tone: np.ndarray, rate: float) -> None:
         """`by_tone` is the gradient of the gains and offsets in each column."""
-        self._settings.step(photo, by_tone.sum(1), E["expo"] * rate * _OFFSET_SHARE)
+        self._settings.step(photo, by_tone.sum(1), rate * _SETTING_RATES)
         strips = strip_of_columns(_STRIPS, by_tone.shape[1])
         by_shading = np.array([np.bincount(strips, pull, _STRIPS) for pull in by_tone[:3]])
-        self._shadings.step(self._cameras[photo], by_shading, E["shade"] * rate)
+        self._shadings.step(self._cameras[photo], by_shading, _SHADING_RATE * rate)
         # On average both do nothing, which leaves the scene's own colours like the photos'.
         self._settings.values -= self._settings.values.mean(0) - NEUTRAL_EXPOSURE
         self._shadings.values /= self._shadings.values.mean(2, keepdims=True)

@@ -11,7 +11,10 @@ from drivesim.geometry.boxes import Track
 from drivesim.scene.deformation import Deformation
 from drivesim.scene.gaussians import DEFORMED, Gaussians
 
-G = dict(dsp=0.2, dstep=1.2, drate=0.006, dop=0.1, dblur=0.7, ddecay=0.003)
+_SPACING_M = 0.2
+_FRAMES_PER_KNOT = 1.2
+_RATES = (0.006, 0.006, 0.006, 0.1)  # of the shift in m and of the logit
+_DRAG = 0.003
 _LABELS = {"pedestrian", "cyclist"}
 _MARGIN_M = 0.3
 _STRIDES_S = np.arange(0.7, 1.6, 0.02)
@@ -20,12 +23,12 @@ _STRIDES_S = np.arange(0.7, 1.6, 0.02)
 class GaitFit:
     def __init__(self, track: Track, times_s: np.ndarray) -> None:
         # Knots a little sparser than the frames, so that every one is held by measurements on both sides.
-        step_s = G["dstep"] * max(float(np.median(np.diff(times_s))), 0.1)
+        step_s = _FRAMES_PER_KNOT * max(float(np.median(np.diff(times_s))), 0.1)
         steps = math.ceil((times_s[-1] - times_s[0]) / step_s)
-        shape = [math.ceil((side_m + 2 * _MARGIN_M) / G["dsp"]) + 1 for side_m in track.size_m]
+        shape = [math.ceil((side_m + 2 * _MARGIN_M) / _SPACING_M) + 1 for side_m in track.size_m]
         knots = np.zeros((steps + 3, *shape, 4), np.float32)
         span_s = float(times_s[-1] - times_s[0])
-        self.deformation = Deformation(float(times_s[0]), span_s / steps, span_s, G["dsp"], knots)
+        self.deformation = Deformation(float(times_s[0]), span_s / steps, span_s, _SPACING_M, knots)
         self._mean, self._square, self._visits = np.zeros_like(knots), np.zeros_like(knots), np.zeros(len(knots))
 
     @classmethod
@@ -38,7 +41,7 @@ class GaitFit:
         knots, weights = self.deformation.blend(time_s)
         pull = np.zeros_like(self.deformation.knots[0])
         pull_lattice(rest.groups, touched, gradients, self.deformation.spacing_m, DEFORMED, pull)
-        pull += 4 * ndimage.gaussian_filter(pull, (G["dblur"],) * 3 + (0,), truncate=2.0)  # limbs move as wholes
+        pull += 4 * ndimage.gaussian_filter(pull, (0.7,) * 3 + (0,), truncate=2.0)  # limbs move as wholes
         shares = weights.astype(np.float32).reshape(4, 1, 1, 1, 1)
         self._visits[knots] += weights
         self._mean[knots] += 0.4 * shares * (pull - self._mean[knots])
@@ -47,12 +50,12 @@ class GaitFit:
         # With the lattice's mean added, nodes that little is known about stay still, where Adam would let them wander.
         spread = np.sqrt(square + square.mean((1, 2, 3), keepdims=True)) + 1e-12
         values = self.deformation.knots[knots]
-        values -= rate * shares * (self._mean[knots] / spread * ([G["drate"]] * 3 + [G["dop"]]) + G["ddecay"] * values)
+        values -= rate * shares * (self._mean[knots] / spread * _RATES + _DRAG * values)
 
     def finished(self) -> Deformation:
         """With the stride after which the motion comes closest to repeating."""
         found = self.deformation
-        strides_s = _STRIDES_S[_STRIDES_S < 0.75 * (found.end_s - found.start_s)]
+        strides_s = _STRIDES_S[0.75 * (found.end_s - found.start_s) > _STRIDES_S]
 
         def mismatch(stride_s: float) -> float:
             times_s = np.linspace(found.start_s, found.end_s - stride_s, 8)

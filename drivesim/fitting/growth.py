@@ -21,20 +21,14 @@ def grow(trainees: Sequence[Trainee], keeps: Sequence[np.ndarray], target: int) 
     keeps = [
         keep & (t.gaussians.column(OPACITY) > logit(_MIN_OPACITY)) for t, keep in zip(trainees, keeps, strict=True)
     ]
-    scores = [np.where(keep, _score(trainee), 0) for trainee, keep in zip(trainees, keeps, strict=True)]
+    scores = [np.where(keep, trainee.tally(STRAIN), 0) for trainee, keep in zip(trainees, keeps, strict=True)]
     kept, pooled = sum(map(np.count_nonzero, keeps)), np.concatenate(scores)
-    wanted = min(target - kept, kept // 3)
+    wanted = min(target - kept, kept // 2)
     bar = np.partition(pooled, -wanted - 1)[-wanted - 1] if wanted > 0 else np.inf
     for trainee, keep, score in zip(trainees, keeps, scores, strict=True):
         copies = keep.astype(np.intp) + (score > bar)
         trainee.regroup(np.repeat(np.arange(len(keep)), copies))  # twins stay side by side, and so in spatial order
         _part_twins(trainee, np.cumsum(copies)[copies == 2] - 2)
-
-
-def _score(trainee: Trainee) -> np.ndarray:
-    from drivesim.fitting.visual import P
-
-    return trainee.tally(STRAIN) * (trainee.tally(COVERAGE) + 1e-6) ** P["sc"]
 
 
 def _part_twins(trainee: Trainee, firsts: np.ndarray) -> None:

@@ -13,14 +13,13 @@ from drivesim.fitting.optimiser import Adam, Trainee, descend, shuffled
 from drivesim.raster.blending import Rays, tile_rays
 from drivesim.raster.drawing import Drawing
 from drivesim.render.formulas.lidar import BRIGHTNESS, CHANCE, MISMATCH
-from drivesim.render.lidar import WORLD, Sector, draw_sector, sectors
-from drivesim.scene.gaussians import ECHO, INTENSITY, LIDAR_COLUMNS, LOG_SCALE, MEAN, OPACITY, QUATERNION
+from drivesim.render.lidar import WORLD, Sector, draw_sector, echo_chance, sectors
+from drivesim.scene.gaussians import ECHO, INTENSITY, LIDAR_COLUMNS, LOG_SCALE, MEAN, OPACITY, QUATERNION, SLOPES
 from drivesim.scene.response import LidarResponse
 from drivesim.sensors.lidar import Lidar, dropped_rays
 
-L = dict(
-    mean=0.04, scale=0.04, quat=0.015, op=0.15, inten=0.01, echo=0.15, end=0.1, wi=10.0, wd=0.3, miss=1.0, resp=0.004
-)
+_INTENSITY_WEIGHT, _ECHO_WEIGHT = 10.0, 0.3  # a mismatch counts up to 1, and so does passing through everything
+_FINAL_RATE, _RESPONSE_RATE = 0.1, 0.004
 _FIRST_ACTOR = 2  # after the ground and the static world
 _CALIBRATION_SECTORS = 12
 
@@ -79,11 +78,12 @@ def _targets(sweep: Sweep, grid: np.ndarray, counts: np.ndarray, blocked: np.nda
 def _rules() -> np.ndarray:
     rules = np.tile([0.0, -np.inf, np.inf], (LIDAR_COLUMNS, 1))
     rules[MEAN, 0], rules[QUATERNION, 0], rules[LOG_SCALE] = (
-        L["mean"],
-        L["quat"],
-        (L["scale"], np.log(2e-3), np.log(0.8)),
+        0.04,
+        0.015,
+        (0.04, np.log(2e-3), np.log(0.8)),
     )
-    rules[OPACITY], rules[INTENSITY], rules[ECHO] = (L["op"], -6, 6), (L["inten"], -0.2, 1.2), (L["echo"], -5, 5)
+    rules[OPACITY], rules[INTENSITY], rules[ECHO] = (0.15, -6, 6), (0.01, -0.2, 1.2), (0.15, -5, 5)
+    rules[SLOPES, 0] = 0.01, 0.4
     return np.pad(rules, ((0, 0), (0, 1)))
 
 
@@ -105,12 +105,12 @@ class LidarFit:
                 ideal = LidarResponse.ideal(lidar.beams, lidar.columns)
                 self._tables[lidar.name] = tables = Adam(np.stack([ideal.intensity_gains, ideal.intensity_offsets]))
                 self._responses[lidar.name] = LidarResponse(
-                    evidence.range_biases_m[lidar.name], *tables.values, blocked
+                    evidence.range_biases_m[lidar.name], tables.values[0], tables.values[1], blocked
                 )
 
     def run(self, fractions: Iterable[float], rng: np.random.Generator) -> None:
         for fraction, index in zip(fractions, shuffled(len(self.targets), rng), strict=False):
-            self._step(self.targets[index], L["end"] ** fraction)
+            self._step(self.targets[index], _FINAL_RATE**fraction)
 
     def _draw(self, target: _Target) -> tuple[Drawing, list[Trainee]]:
         present = self.evidence.present(target.time_s)
@@ -128,13 +128,15 @@ class LidarFit:
         error = (response.reported(intensity, target.cells) - target.intensity) * returned * (drawing.alpha > 0.1)
         by_image = np.zeros_like(drawing.image)
         by_image[MISMATCH] = returned
-        by_image[BRIGHTNESS] = L["wi"] * error * response.intensity_gains.take(target.cells) * share
-        by_image[CHANCE] = L["wd"] * (target.dropped / (1.1 - chance) - returned / (0.1 + chance))
-        by_alpha = -L["miss"] * returned - by_image[BRIGHTNESS] * intensity
+        by_image[BRIGHTNESS] = _INTENSITY_WEIGHT * error * response.intensity_gains.take(target.cells) * share
+        by_image[CHANCE] = _ECHO_WEIGHT * (target.dropped / (1.1 - chance) - returned / (0.1 + chance))
+        by_alpha = -returned - by_image[BRIGHTNESS] * intensity
         descend(drawing, by_image, by_alpha, trainees, target.time_s, np.full(LIDAR_COLUMNS, rate))
         for row, pull in enumerate((error * intensity, error)):
             total = np.bincount(target.cells.ravel(), pull.ravel(), response.intensity_gains.size)
-            self._tables[name].step(row, total.reshape(response.intensity_gains.shape), L["resp"] * rate * (2, 1)[row])
+            self._tables[name].step(
+                row, total.reshape(response.intensity_gains.shape), _RESPONSE_RATE * rate * (2, 1)[row]
+            )
 
     def responses(self) -> dict[str, LidarResponse]:
         """With the bar for an echo set so that as many rays return as did in the log."""
@@ -143,9 +145,9 @@ class LidarFit:
             own = [target for target in self.targets if target.sector.lidar.name == name]
             own = [own[k] for k in np.unique(np.linspace(0, len(own) - 1, _CALIBRATION_SECTORS).astype(int))]
             chances = np.concatenate(
-                [self._draw(t)[0].image[CHANCE][~response.blocked[:, t.sector.columns]] for t in own]
+                [echo_chance(self._draw(t)[0])[~response.blocked[:, t.sector.columns]] for t in own]
             )
             share = min(sum(target.returns for target in own) / max(len(chances), 1), 1)
-            bar = np.clip(np.quantile(chances, 1 - share), 0.15, 0.7) if len(chances) else 0.5
+            bar = np.clip(np.quantile(chances, 1 - share), 0.15, 0.85) if len(chances) else 0.5
             found[name] = replace(response, min_echo=float(bar))
         return found

@@ -1,5 +1,6 @@
 """Gaussians under training, and Adam for the few other unknowns."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -14,16 +15,20 @@ from drivesim.raster.drawing import Drawing
 from drivesim.scene.gaussians import MEAN, Gaussians, spatial_order
 
 
-NEEDLE = [5.0]
-
-
 class Trainee:
     """One node's Gaussians with their optimiser's state."""
 
-    def __init__(self, rows: np.ndarray, rules: np.ndarray, statistics: int, gait: GaitFit | None = None) -> None:
+    def __init__(
+        self,
+        rows: np.ndarray,
+        rules: np.ndarray,
+        statistics: int,
+        gait: GaitFit | None = None,
+        needle: float = math.inf,
+    ) -> None:
         self.rules = rules  # [columns, 4], as `adam_step` takes them
         order = spatial_order(rows[:, MEAN])
-        self.gait = gait
+        self.gait, self.log_needle = gait, math.log(needle)
         self.gaussians = replace(Gaussians.from_rows(rows[order]), deformation=gait.deformation if gait else None)
         groups = len(self.gaussians.groups)
         self.moments = np.zeros((groups, 2 * len(rules), LANES), np.float32)
@@ -71,7 +76,7 @@ def descend(
                 trainee.moments,
                 trainee.tallies,
                 rules,
-                NEEDLE[0],
+                trainee.log_needle,
             )
             jobs += [(*span, *arguments) for span in spans(len(gradient), 1024)]
     parallel_map(lambda job: adam_step(*job), jobs)

@@ -14,6 +14,7 @@ from drivesim.fitting.assembly import assemble, cost_in_steps
 from drivesim.fitting.budget import Budget, Progress
 from drivesim.fitting.evidence import Evidence, gather, in_memory
 from drivesim.fitting.free_space import FreeSpace
+from drivesim.fitting.gardener import Gardener
 from drivesim.fitting.kernels.photometric import MIN_WIDTH_PX
 from drivesim.fitting.lidar import LidarFit
 from drivesim.fitting.seeding.lidar import seed_lidar
@@ -45,7 +46,8 @@ def reconstruct(
     """Fit a scene to a log, within `minutes` of `started_s` (monotonic; by default now), or for `steps` photos.
 
     `holdout=4` leaves out frames 3, 7, 11, ... Only `cameras` are read, though the scene keeps the whole rig. Without
-    `boxes`, the log's tracks are ignored. `progress` is called with a stage's name and the share of the job done.
+    `boxes`, the log's tracks are ignored and all movers are found in its scans. `progress` is called
+    with a stage's name and the share of the job done.
     """
     _check(minutes, steps, holdout, seed)
     started_s = time.monotonic() if started_s is None else started_s
@@ -92,7 +94,7 @@ def _fit(evidence: Evidence, budget: Budget, steps: int | None, rng: np.random.G
     budget.stage("Seeding", 0.03)
     terrain, space = fit_terrain(evidence), FreeSpace(evidence)
     lidar = LidarFit(evidence, seed_lidar(evidence, terrain, space))
-    visual = VisualFit(evidence, seed_visual(evidence, terrain), space)
+    visual = VisualFit(evidence, seed_visual(evidence, terrain), Gardener(evidence, space))
     if lidar.targets:
         lidar.run(budget.steps("Fitting scans", 0.1, steps and steps // _PHOTO_STEPS_PER_SCAN_STEP, _RESERVE_S), rng)
     visual.run(budget.steps("Fitting images", 1 - budget.done, steps, _RESERVE_S, cost_in_steps(evidence)), rng)

@@ -6,6 +6,7 @@ from scipy import ndimage
 
 from drivesim.fitting.evidence import STATIC, Evidence
 from drivesim.geometry.ground import HeightField
+from drivesim.geometry.trajectory import Trajectory
 
 SPACING_M = 0.5
 _MARGIN_M = 70.0
@@ -28,8 +29,9 @@ def fill_gaps(values: np.ndarray, known: np.ndarray) -> np.ndarray:
 
 
 def fit_terrain(evidence: Evidence) -> HeightField:
-    times_s = list(evidence.recording.frames.values())
-    path_m = evidence.recording.ego.at(np.linspace(times_s[0], times_s[-1], 8 * len(times_s)))[:, :3, 3]
+    recording = evidence.recording
+    times_s = np.array([time_s for frame, time_s in recording.frames.items() if frame not in recording.held_out])
+    path_m = Trajectory(times_s, recording.ego.at(times_s)).at(np.linspace(times_s[0], times_s[-1], 8 * len(times_s)))[:, :3, 3]
     origin_m = path_m[:, :2].min(0) - _MARGIN_M
     shape = tuple(np.ceil((path_m[:, :2].max(0) + _MARGIN_M - origin_m) / SPACING_M).astype(int) + 1)
 
@@ -43,7 +45,8 @@ def fit_terrain(evidence: Evidence) -> HeightField:
     driven, driven_m = binned(path_m)
     heights_m.flat[driven], ground.flat[driven] = driven_m, True
     if clouds:
-        floors_m, flat = _floors(*map(np.concatenate, zip(*clouds, strict=True)), shape)
+        cells, z_m = map(np.concatenate, zip(*clouds, strict=True))
+        floors_m, flat = _floors(cells, z_m, shape)
         for reach_m in _REACHES_M:
             gap_m = ndimage.distance_transform_edt(~ground, SPACING_M)
             joins = (

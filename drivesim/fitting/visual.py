@@ -10,44 +10,28 @@ from drivesim.compute.threads import parallel_map
 from drivesim.fitting.body import pulls_around
 from drivesim.fitting.evidence import Evidence, Photo
 from drivesim.fitting.exposure import ExposureFit
-from drivesim.fitting import optimiser
-from drivesim.fitting.free_space import FreeSpace, in_view
 from drivesim.fitting.gait import GaitFit
+from drivesim.fitting.gardener import Gardener
 from drivesim.fitting.growth import grow
 from drivesim.fitting.kernels.photometric import MIN_WIDTH_PX, Weights, depth_codes
 from drivesim.fitting.optimiser import Trainee, descend, shuffled
 from drivesim.fitting.seeding.depth import lidar_depth, sky_mask
 from drivesim.fitting.seeding.visual import FIRST_ACTOR, GROUND, SKY, sky_colour
-from drivesim.fitting.shadows import film, lift_shadow, shadow_reach_m
+from drivesim.fitting.shadows import film
 from drivesim.render.camera import draw_camera, part_poses, part_rates
 from drivesim.scene.gaussians import COLOUR, LOG_SCALE, MEAN, OPACITY, QUATERNION, SHEEN
 from drivesim.sensors.camera import Camera
 
-P = dict(
-    knee=0.1,
-    ssim=0.3,
-    depth=1.5,
-    sky=0.02,
-    mean=0.8,
-    mean_end=0.03,
-    scale=0.1,
-    quat=0.05,
-    op=0.05,
-    col=0.02,
-    sh=0.005,
-    end=0.2,
-    coarse=0.25,
-    per_px=0.012,
-    grow_end=0.7,
-    rounds=14,
-    gz=0.002,
-    sc=0.0,
-    minop=0.03,
-    gait=1.0,
-)
+_LOSS = Weights(colour=1.0, knee=0.1, structure=0.3, depth=1.5, sky=0.02)
+_HALF_SIZE_UNTIL = 0.2  # this and the next are shares of the run
+_GROW_UNTIL = 0.7
+_ROUNDS = 14  # of growth
+_GROWTH_POWER = 0.4  # the seeds multiply by the number of passes over the photos to this power
 _MOST_GAUSSIANS = 2_000_000
-P.update(wall=0, setback=1.0, lift=1, mult=1.0, pw=0.4, shd=3.0, needle=8.0, carve=3, view=1, cov=0.3)
-_ACTOR_MARGIN_M = 0.35
+_FINAL_RATE, _FINAL_MEAN_RATE = 0.2, 0.03  # as shares of the first
+_MEAN_RATE, _SCALE_RATE, _TURN_RATE, _SHEEN_DRAG = 0.8, 0.1, 0.05, 3.0
+_NEEDLE = 8.0
+_GROUND_SETBACK_M = 1.0
 _LARGEST_M = {"sky": 600.0, "ground": 5.0, "static": 5.0, "actor": 0.4, "shadow": 0.5}
 
 
@@ -73,13 +57,12 @@ def _targets(evidence: Evidence, photo: Photo) -> tuple[_Target, _Target]:
 def _rules(kind: str) -> np.ndarray:
     """For the sky, the ground, the static world, an actor or a shadow: see `adam_step`."""
     rules = np.tile([0.0, -np.inf, np.inf, 0.0], (SHEEN.stop, 1))
-    rules[MEAN, 0], rules[QUATERNION, 0], rules[SHEEN, 0], rules[SHEEN, 3] = P["mean"], P["quat"], P["sh"], P["shd"]
-    rules[LOG_SCALE, :3] = P["scale"], np.log(1e-3), np.log(_LARGEST_M[kind])
-    rules[OPACITY, :3], rules[COLOUR, :3] = (P["op"], -6, 6), (P["col"], -0.1, 2)
+    rules[MEAN, 0], rules[QUATERNION, 0], rules[SHEEN, 0], rules[SHEEN, 3] = _MEAN_RATE, _TURN_RATE, 0.005, _SHEEN_DRAG
+    rules[LOG_SCALE, :3] = _SCALE_RATE, np.log(1e-3), np.log(_LARGEST_M[kind])
+    rules[OPACITY, :3], rules[COLOUR, :3] = (0.05, -6, 6), (0.02, -0.1, 2)
     if kind in ("ground", "shadow"):  # it stays a surface: no thickening, and little tilting or lifting
         rules[LOG_SCALE][2, 0] = 0
-        rules[QUATERNION][1:3, 0] = rules[MEAN][2, 0] = P["gz"] if kind == "ground" else 0
-        rules[QUATERNION][1:3, 0] *= 0.1
+        rules[MEAN][2, 0], rules[QUATERNION][1:3, 0] = (2e-3, 2e-4) if kind == "ground" else (0, 0)
     if kind == "shadow":  # it only darkens
         rules[COLOUR, 0] = rules[SHEEN, 0] = 0
     if kind == "sky":  # it stays a closed dome
@@ -91,25 +74,25 @@ def _rules(kind: str) -> np.ndarray:
 class VisualFit:
     """Its nodes are the sky, the ground, the static world, each track's body and then each track's shadow."""
 
-    def __init__(self, evidence: Evidence, seeds: list[np.ndarray], space: FreeSpace, walls=None) -> None:
-        self._walls = walls
-        if P["wall"]:
-            walls.lay(seeds[2])
-        self._space = space
-        optimiser.NEEDLE[0] = float(np.log(P["needle"]))
+    def __init__(self, evidence: Evidence, seeds: list[np.ndarray], gardener: Gardener) -> None:
         self.evidence, self.exposure = evidence, ExposureFit(evidence.photos, sky_colour(seeds[SKY]))
-        times_s = [photo.time_s for photo in evidence.photos]
+        times_s, tracks = [photo.time_s for photo in evidence.photos], evidence.tracks
+        kinds = ["sky", "ground", "static", *["actor"] * len(tracks), *["shadow"] * len(tracks)]
         self.nodes = [
-            Trainee(rows, _rules(kind), 2) for rows, kind in zip(seeds, ("sky", "ground", "static"), strict=False)
+            Trainee(
+                rows,
+                _rules(kind),
+                2,
+                GaitFit.of(tracks[k - FIRST_ACTOR], times_s) if kind == "actor" else None,
+                _NEEDLE,
+            )
+            for k, (rows, kind) in enumerate(zip([*seeds, *map(film, tracks)], kinds, strict=True))
         ]
-        for track, rows in zip(evidence.tracks, seeds[FIRST_ACTOR:], strict=True):
-            self.nodes.append(Trainee(rows, _rules("actor"), 2, GaitFit.of(track, times_s)))
-        self.nodes += [Trainee(film(track), _rules("shadow"), 2) for track in evidence.tracks]
-        self.nodes[GROUND].gaussians = replace(self.nodes[GROUND].gaussians, setback_m=P["setback"])
-        self._lift_shadows()
+        self.nodes[GROUND].gaussians = replace(self.nodes[GROUND].gaussians, setback_m=_GROUND_SETBACK_M)
+        self._gardener = gardener
+        gardener.lift_shadows(self.nodes[GROUND])
         self._targets = parallel_map(lambda photo: _targets(evidence, photo), evidence.photos)
         self._views = [self.view(photo) for photo in evidence.photos]
-        self.errors = []
 
     def view(self, photo: Photo) -> tuple[list[int], np.ndarray]:
         """The nodes that exist at a photo's time, and their poses."""
@@ -124,62 +107,27 @@ class VisualFit:
         return part_rates(photo.camera, self.evidence.recording.ego, paths + paths, photo.time_s)
 
     def run(self, fractions: Iterable[float], rng: np.random.Generator) -> None:
-        photos = self.evidence.photos
-        start = sum(node.gaussians.count for node in self.nodes)
-        rounds, since = 0, 0
-        for step, (fraction, index) in enumerate(zip(fractions, shuffled(len(photos), rng), strict=False)):
+        photos, seeds = len(self.evidence.photos), sum(node.gaussians.count for node in self.nodes)
+        rounds = 0
+        for step, (fraction, index) in enumerate(zip(fractions, shuffled(photos, rng), strict=False), 1):
             self._step(index, fraction)
-            since += 1
-            due = int(fraction / P["grow_end"] * P["rounds"])
-            if rounds < due <= P["rounds"] and since >= len(photos):
-                rounds, since = due, 0
-                keeps = [self._in_bounds(node) for node in range(len(self.nodes))]
-                if P["cov"]:
-                    keeps[1:] = [k & (t.tally(2) > P["cov"]) for k, t in zip(keeps[1:], self.nodes[1:])]
-                if rounds % 3 == 2:
-                    if P["wall"] > 1:
-                        rows = self.nodes[2].gaussians.rows()
-                        self._walls.lay(rows)
-                        self.nodes[2].gaussians = self.nodes[2].gaussians.with_rows(rows)
-                    means_m = self.nodes[2].gaussians.rows()[:, MEAN]
-                    if P["carve"]:
-                        through, hit = self._space.votes(means_m)
-                        keeps[2] &= (through < P["carve"]) | (hit > 0)
-                    if P["view"]:
-                        keeps[2] &= in_view(means_m, photos[::7] + photos[:3] + photos[-3:])
-                # More Gaussians pay only if there are passes enough to fit them.
-                passes = step / fraction / len(photos)
-                most = min(start * max(P["mult"] * passes ** P["pw"], 1), _MOST_GAUSSIANS)
-                self._lift_shadows()
-                grow(self.nodes, keeps, int(start + (most - start) * rounds / P["rounds"]))
-
-    def _lift_shadows(self) -> None:
-        ground = self.nodes[GROUND]
-        rows = ground.gaussians.rows()
-        for track in self.evidence.tracks:
-            if track.name in self.evidence.parked and P["lift"]:
-                lift_shadow(rows, track)
-        ground.gaussians = ground.gaussians.with_rows(rows)
+            # Only after a whole pass, or what the skipped photos show would seem to be of no use.
+            due = min(int(fraction / _GROW_UNTIL * _ROUNDS), _ROUNDS)
+            if due > rounds and step % photos == 0 and fraction < 0.8:
+                self._gardener.lift_shadows(self.nodes[GROUND])
+                keeps = self._gardener.weed(self.nodes, thorough=due // 3 > rounds // 3)
+                most = min(seeds * max(step / fraction / photos, 1) ** _GROWTH_POWER, _MOST_GAUSSIANS)
+                grow(self.nodes, keeps, int(seeds + (most - seeds) * due / _ROUNDS))
+                rounds = due
 
     def _step(self, index: int, fraction: float) -> None:
-        target, (nodes, poses) = self._targets[index][fraction >= P["coarse"]], self._views[index]
-        trainees, time_s = [self.nodes[node] for node in nodes], self.evidence.photos[index].time_s
-        photo, parts = self.evidence.photos[index], [trainee.gaussians.at(time_s) for trainee in trainees]
+        photo, (nodes, poses) = self.evidence.photos[index], self._views[index]
+        target, trainees = self._targets[index][fraction >= _HALF_SIZE_UNTIL], [self.nodes[node] for node in nodes]
+        parts = [trainee.gaussians.at(photo.time_s) for trainee in trainees]
         drawing = draw_camera(target.camera, parts, poses, rates=self._rates(photo))
         tone = self.exposure.tone(index, target.camera.width_px)
-        weights = Weights(1.0, P["knee"], P["ssim"], P["depth"], P["sky"])
-        pulls = pulls_around(photo.body, drawing.image, drawing.alpha, target.planes, target.depth_codes, tone, weights)
-        rates = np.full(SHEEN.stop, P["end"] ** max(2.5 * fraction - 1.5, 0))
-        rates[MEAN] = P["mean_end"] ** fraction
-        descend(drawing, pulls.by_image, pulls.by_alpha, trainees, time_s, rates)
+        pulls = pulls_around(photo.body, drawing.image, drawing.alpha, target.planes, target.depth_codes, tone, _LOSS)
+        rates = np.full(SHEEN.stop, _FINAL_RATE ** max(2.5 * fraction - 1.5, 0))
+        rates[MEAN] = _FINAL_MEAN_RATE**fraction
+        descend(drawing, pulls.by_image, pulls.by_alpha, trainees, photo.time_s, rates)
         self.exposure.step(index, pulls.by_tone, rates[-1])
-        self.errors.append(pulls.squared_error)
-
-    def _in_bounds(self, node: int) -> np.ndarray:
-        gaussians = self.nodes[node].gaussians
-        if node < FIRST_ACTOR:
-            return np.ones(gaussians.count, bool)
-        is_shadow, index = divmod(node - FIRST_ACTOR, len(self.evidence.tracks))
-        track = self.evidence.tracks[index]
-        half_m = np.divide(track.size_m, 2) + _ACTOR_MARGIN_M + is_shadow * shadow_reach_m(track)
-        return (abs(gaussians.rows()[:, MEAN]) < half_m).all(1)

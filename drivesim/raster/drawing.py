@@ -1,6 +1,7 @@
 """One pass of splatting over all cores: project, list, sort and blend; and the way back."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -86,7 +87,7 @@ class Drawing:
         self._lists = starts, entries, scratch((total,), np.uint32), scratch((total,), np.uint64)
         work = starts[-1] + TILE_PX * np.arange(1, starts.shape[1] + 1)  # even an empty tile has pixels to write
         cuts = [0, *np.unique(np.searchsorted(work, np.linspace(0, work[-1], 12 * THREADS + 1)[1:]) + 1).tolist()]
-        self._tile_spans = list(zip(cuts[:-1], cuts[1:], strict=True))
+        self._tile_spans = list(pairwise(cuts))
         self._longest_list = int((starts[-1] - starts[0]).max())
 
     def _blend(self, span: tuple[int, int]) -> None:

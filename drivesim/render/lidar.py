@@ -82,6 +82,11 @@ def surface(drawing: Drawing) -> tuple[np.ndarray, np.ndarray]:
     return np.where(abs(mean_m - median_m) < _ONE_SURFACE_M, mean_m, median_m), drawing.image[BRIGHTNESS] * share
 
 
+def echo_chance(drawing: Drawing) -> np.ndarray:
+    """A ray that is at least half stopped has met a surface, however thinly the Gaussians cover it there."""
+    return drawing.image[CHANCE] / np.maximum(drawing.alpha, 0.5)
+
+
 def render_sweep(scene: Scene, state: WorldState, lidar: Lidar, weather: Weather) -> RangeImage:
     parts = [scene.ground.lidar, scene.static.lidar, *(scene.actors[track.name].node.lidar for track in state.actors)]
     paths = [WORLD, WORLD, *(track.path for track in state.actors)]
@@ -97,7 +102,7 @@ def render_sweep(scene: Scene, state: WorldState, lidar: Lidar, weather: Weather
         range_m += response.range_biases_m[:, None].astype(np.float32)
         intensity, detected = echo_through(intensity, range_m, weather.extinction_per_m, lidar.max_range_m)
         detected &= (range_m >= lidar.min_range_m) & (range_m <= lidar.max_range_m)
-        detected &= (drawing.image[CHANCE] > response.min_echo) & ~response.blocked[:, sector.columns]
+        detected &= (echo_chance(drawing) > response.min_echo) & ~response.blocked[:, sector.columns]
         sweep.range_m[:, sector.columns] = np.where(detected, range_m, 0)
         sweep.intensity[:, sector.columns] = np.where(detected, intensity, 0)
 

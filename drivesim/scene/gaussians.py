@@ -23,7 +23,8 @@ VISUAL_COLUMNS = 26
 # Those that LiDARs see go on with:
 INTENSITY = 11  # 0 to 1
 ECHO = 12  # logit of the chance that a hit returns
-LIDAR_COLUMNS = 13
+SLOPES = slice(13, 15)  # how much those two rise from a grazing ray to one along the third axis
+LIDAR_COLUMNS = 15
 DEFORMED = (0, 1, 2, OPACITY)
 
 

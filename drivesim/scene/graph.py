@@ -17,7 +17,7 @@ from drivesim.state.world import WorldState
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    """One rigid thing. Cameras and LiDARs disagree about glass, leaves and reflections, so each has its own Gaussians."""
+    """One thing. Cameras and LiDARs disagree about glass, leaves and reflections, so each has its own Gaussians."""
 
     visual: Gaussians
     lidar: Gaussians

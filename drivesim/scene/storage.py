@@ -42,7 +42,12 @@ _VISUAL: _Fields = {
     "harmonics": (column.SHEEN, (3, 3)),
     "seen_from": (column.SEEN_FROM, (3,)),
 }
-_LIDAR: _Fields = {**_SHAPE, "intensities": (column.INTENSITY, ()), "echo_logits": (column.ECHO, ())}
+_LIDAR: _Fields = {
+    **_SHAPE,
+    "intensities": (column.INTENSITY, ()),
+    "echo_logits": (column.ECHO, ()),
+    "incidence_slopes": (column.SLOPES, (2,)),
+}
 
 
 def save_scene(scene: Scene, path: str | Path) -> None:

@@ -17,7 +17,7 @@ from drivesim.fitting.alignment.solver import Prior, solve
 from drivesim.fitting.alignment.surfels import Surfels, scene_surfels
 from drivesim.fitting.alignment.window import Window, windows
 from drivesim.fitting.body import find_bodies
-from drivesim.geometry.boxes import Track
+from drivesim.geometry.boxes import Track, inside_box
 from drivesim.geometry.poses import invert
 from drivesim.geometry.trajectory import Trajectory
 from drivesim.logs.log import Capture, Log
@@ -48,7 +48,8 @@ class Alignment:
 def align(log: Log, held_out: frozenset[int] = frozenset(), find_tracks: Finder | None = None) -> Alignment:
     """The measurements of `held_out` frames move the ego at their own time, and nothing else.
 
-    If the log has no tracks, `find_tracks` is given its training scans, roughly aligned, as a log of their own.
+    `find_tracks` is given the training scans, roughly aligned, as a log of their own. What it finds joins the log's
+    own tracks, which often cover only what the cameras see.
     """
     with threadpool_limits(1):  # the matrices are small, and our own threads already fill the cores
         return _align(log, held_out, find_tracks)
@@ -72,8 +73,9 @@ def _align(log: Log, held_out: frozenset[int], find_tracks: Finder | None) -> Al
     motion = solve(logged, prior, near, (16, 6, 2))
     biases_m, tracks = biases(clouds, motion), [carried(track, log.ego, motion.ego) for track in log.tracks or ()]
     rough = motion.ego
-    if log.tracks is None and find_tracks:
-        tracks = list(find_tracks(_scans_alone(log, scans, biases_m, motion)))
+    found = find_tracks(_scans_alone(log, scans, biases_m, motion)) if find_tracks else ()
+    found = [track for track in found if not any(_same_thing(track, known) for known in tracks)]
+    tracks, annotated = tracks + found, len(tracks)
 
     clouds = surfels(
         list(sweeps),
@@ -86,17 +88,17 @@ def _align(log: Log, held_out: frozenset[int], find_tracks: Finder | None) -> Al
     joint = windows(clouds, pairs, _owned(features, STATIC, held_out))
     motion = solve(motion, prior, joint, (4, 2, 1, 1) if near else (16, 8, 4, 2, 1, 1))
     after, biases_m = _residuals(joint, motion), biases(clouds, motion)
-    found = [carried(track, rough, motion.ego) for track in tracks if log.tracks is None]  # not by held-out frames
+    found = [carried(track, rough, motion.ego) for track in found]  # not by held-out frames
 
     pairs = sweep_pairs([shot for shot in sweeps if shot.frame in held_out], training, (-3, -2, -1, 1, 2, 3))
     seeing = _owned([group for group in features if any(shot.frame in held_out for shot in group.targets)], STATIC)
     motion = solve(motion, prior, windows(clouds, pairs, seeing), (4, 1.5, 1), _own_knots(log, held_out, motion))
 
-    tracks = found or [carried(track, log.ego, motion.ego) for track in log.tracks or ()]
+    tracks = [carried(track, log.ego, motion.ego) for track in log.tracks or ()] + found
     tracks = parallel_map(
         lambda k: refine_track(tracks[k], scans, _owned(features, k, held_out), motion), range(len(tracks))
     )
-    tracks = [track for track in tracks if not (found and is_parked(track))]
+    tracks = tracks[:annotated] + [track for track in tracks[annotated:] if not is_parked(track)]
     return Alignment(
         motion.ego,
         *_calibrated(log, motion),
@@ -106,6 +108,17 @@ def _align(log: Log, held_out: frozenset[int], find_tracks: Finder | None) -> Al
         frozenset(track.name for track in tracks if is_parked(track)),
         *_points(joint),
         {name: (before[name], after[name]) for name in after if name in before},
+    )
+
+
+def _same_thing(found: Track, annotated: Track) -> bool:
+    times_s = np.array([time_s for time_s in found.path.times_s if annotated.present(time_s)])
+    if not len(times_s):
+        return False
+    centres_m = [track.path.at(times_s)[:, :3, 3] for track in (found, annotated)]
+    return any(
+        inside_box(track.path.at(times_s), np.add(track.size_m, 0.6), other_m).mean() > 0.2
+        for track, other_m in zip((annotated, found), centres_m, strict=True)
     )
 
 

@@ -178,5 +178,5 @@ def image_pulls(
     parallel_for(_brightness_rows, height, pixels, tone, padded, grain=90)
     parallel_for(_structure_rows, height, width, padded, grain=90)
     arguments = pixels, tone, tuple(map(float, weights)), padded, pulls
-    sums = np.sum(parallel_map(lambda span: _pull_rows(*span, *arguments), spans(height, 90)), 0)
+    sums = np.sum(parallel_map(lambda span: _pull_rows(span[0], span[1], *arguments), spans(height, 90)), 0)
     return Pulls(pulls[:4], pulls[4], sums[:6], float(sums[6].sum()) / alpha.size)

@@ -58,7 +58,7 @@ def _search(clouds: Sequence[Cloud], times_s: np.ndarray) -> list[Track]:
             track = fit_track(trail, clouds, times_s[borders[first] + 1 : borders[last + 2]])
             if not keeps_clear(track, trail, clouds):
                 continue
-            tracks.append(replace(track, name=f"{track.label}_{len(tracks)}"))
+            tracks.append(replace(track, name=f"found_{track.label}_{len(tracks)}"))
             for k in range(first, last + 1):
                 taken[k][clouds[k].inside(track, _CLAIM_MARGIN_M)] = True
     return tracks

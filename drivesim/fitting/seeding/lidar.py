@@ -13,7 +13,8 @@ from drivesim.fitting.terrain import fill_gaps
 from drivesim.geometry.ground import HeightField
 from drivesim.scene.gaussians import INTENSITY, LIDAR_COLUMNS, MEAN
 
-Q = dict(fine=0.1, per=0.008, k=0.6, thick=0.003)
+_FINEST_M, _VOXEL_PER_RANGE = 0.1, 0.008
+_THICKNESS_M = 0.003
 _LEVELS = 4
 _NEIGHBOURS = 10
 _ON_GROUND_M = 0.1
@@ -33,14 +34,14 @@ def seed_lidar(evidence: Evidence, terrain: HeightField, space: FreeSpace) -> li
             np.concatenate([np.empty((0, 5), np.float32), *(samples(s, owner) for s in evidence.sweeps)]), finest_m
         )
 
-    world = merged(STATIC, Q["fine"])
+    world = merged(STATIC, _FINEST_M)
     low = abs(world[:, 2] - terrain.height_m(world[:, :2])) < _ON_GROUND_M
     ground = _discs(world[low], terrain.normal(world[low, :2]))
     standing = world[~low]
     through, hit = space.votes(standing[:, :3])  # what moved without a box left a trail that other sweeps see through
-    actors = parallel_map(lambda owner: _discs(merged(owner, Q["fine"] / 2)), range(len(evidence.tracks)))
+    actors = parallel_map(lambda owner: _discs(merged(owner, _FINEST_M / 2)), range(len(evidence.tracks)))
     return [
-        np.concatenate([ground, _unscanned_ground(ground, terrain)]),
+        np.concatenate([ground, _underlay(ground, terrain)]),
         _discs(standing[(through < 2) | (through <= hit)]),
         *actors,
     ]
@@ -51,7 +52,7 @@ def _merge(samples: np.ndarray, finest_m: float) -> np.ndarray:
 
     Far returns are sparse, so they go in larger voxels, and only in those that hold nothing finer.
     """
-    levels = np.clip(np.rint(np.log2(np.maximum(samples[:, 4], 1) * Q["per"] / finest_m)), 0, _LEVELS - 1)
+    levels = np.clip(np.rint(np.log2(np.maximum(samples[:, 4], 1) * _VOXEL_PER_RANGE / finest_m)), 0, _LEVELS - 1)
     found = np.empty((0, 5))
     for level in range(_LEVELS):
         size_m, own = finest_m * 2**level, samples[levels == level]
@@ -69,8 +70,8 @@ def _discs(samples: np.ndarray, normals: np.ndarray | None = None) -> np.ndarray
         return lidar_rows(points_m, np.tile(0.5 * sizes_m[:, None], 3), np.eye(3), samples[:, 3])
     tree = KDTree(points_m, balanced_tree=False)
     gaps_m, nearest = tree.query(points_m, _NEIGHBOURS, workers=THREADS)
-    radii_m = Q["k"] * np.clip(gaps_m[:, 1:5].mean(1), 0.6 * sizes_m, 1.5 * sizes_m)
-    thickness_m = np.full(len(samples), Q["thick"])
+    radii_m = 0.6 * np.clip(gaps_m[:, 1:5].mean(1), 0.6 * sizes_m, 1.5 * sizes_m)
+    thickness_m = np.full(len(samples), _THICKNESS_M)
     if normals is None:
         offsets_m = (points_m[nearest] - points_m[:, None]).astype(np.float32)
         offsets_m -= offsets_m.mean(1, keepdims=True)
@@ -83,15 +84,17 @@ def _discs(samples: np.ndarray, normals: np.ndarray | None = None) -> np.ndarray
     return lidar_rows(points_m, np.stack([radii_m, radii_m, thickness_m], 1), facing(normals), samples[:, 3])
 
 
-def _unscanned_ground(scanned: np.ndarray, terrain: HeightField) -> np.ndarray:
-    """The road goes on between the rings of a sweep and under the cars, where another path's beams will land."""
+def _underlay(scanned: np.ndarray, terrain: HeightField) -> np.ndarray:
+    """Coarse discs all over, as the road goes on between the rings of a sweep and under the cars."""
     if not len(scanned):
         return np.empty((0, LIDAR_COLUMNS), np.float32)
     counts, intensities = np.zeros((2, *terrain.heights_m.shape))
     nodes = terrain.nearest_node(scanned[:, MEAN][:, :2])
     np.add.at(counts, nodes, 1)
     np.add.at(intensities, nodes, scanned[:, INTENSITY])
-    wanted = (counts < 3) & (ndimage.distance_transform_edt(counts == 0, terrain.spacing_m) < _BRIDGED_M)
+    wanted = ndimage.distance_transform_edt(counts == 0, terrain.spacing_m) < _BRIDGED_M
     points_m, radius_m = terrain.nodes_m()[wanted], 0.6 * terrain.spacing_m
     intensities = fill_gaps(intensities / np.maximum(counts, 1), counts > 0)[wanted]
-    return lidar_rows(points_m, (radius_m, radius_m, Q["thick"]), facing(terrain.normal(points_m[:, :2])), intensities)
+    return lidar_rows(
+        points_m, (radius_m, radius_m, _THICKNESS_M), facing(terrain.normal(points_m[:, :2])), intensities
+    )

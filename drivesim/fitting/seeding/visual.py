@@ -14,7 +14,7 @@ from drivesim.fitting.shadows import VEHICLES
 from drivesim.geometry.boxes import Track
 from drivesim.geometry.ground import HeightField
 from drivesim.geometry.poses import invert, transform
-from drivesim.scene.gaussians import COLOUR, LOG_SCALE, MEAN, SEEN_FROM, VISUAL_COLUMNS
+from drivesim.scene.gaussians import COLOUR, LOG_SCALE, MEAN, VISUAL_COLUMNS
 from drivesim.sensors.camera import Camera
 
 SKY, GROUND, STATIC, FIRST_ACTOR = range(4)  # the order of the nodes
@@ -104,7 +104,9 @@ def _seed(
     floors_m = terrain.height_m(points_m[:, :2])
     nodes[(nodes == STATIC) & (points_m[:, 2] - floors_m < _ON_GROUND_M)] = GROUND
 
-    fresh = ~(key.sky | key.hidden).ravel() & ~_covered(key, depths_m, nodes, world_from_node, earlier)
+    on_actors = (nodes >= FIRST_ACTOR).reshape(key.sky.shape)
+    fringe = (cv2.dilate(on_actors.astype(np.uint8), np.ones((3, 3))) > 0) & ~on_actors  # has some of their colour
+    fresh = ~(key.sky | key.hidden | fringe).ravel() & ~_covered(key, depths_m, nodes, world_from_node, earlier)
     sizes_m, colours, found = 0.6 * depths_m / grid.fx_px, key.colours.reshape(-1, 3), {}
     for node in np.unique(nodes[fresh]).tolist():
         own = fresh & (nodes == node)
@@ -115,7 +117,6 @@ def _seed(
             scales_m[:, 0] /= np.clip(abs(np.vecdot(normals, rays[own])), 0.06, 1)
             scales_m[:, 2], rotations = GROUND_THICKNESS_M, facing(normals, rays[own])
         found[node] = visual_rows(means_m, scales_m, rotations, _OPACITY, colours[own])
-        found[node][:, SEEN_FROM] = rays[own] / np.linalg.norm(rays[own], axis=1, keepdims=True)
     return found
 
 

@@ -27,7 +27,11 @@ _OPTICS = slice(26, 26 + optics.SETTINGS)  # only for a camera that is no plain 
 
 
 def settings(
-    camera: Camera, camera_from_nodes: np.ndarray, rates: np.ndarray | None, setbacks_m: list[float], extinction_per_m: float
+    camera: Camera,
+    camera_from_nodes: np.ndarray,
+    rates: np.ndarray | None,
+    setbacks_m: list[float],
+    extinction_per_m: float,
 ) -> np.ndarray:
     """One row for each node."""
     rows = np.empty((len(camera_from_nodes), _OPTICS.start if camera.is_pinhole else _OPTICS.stop), np.float32)

@@ -17,14 +17,24 @@ from drivesim.raster.blending import MIN_ALPHA, Blender, Rays
 from drivesim.raster.gaussian import direction, move, rotate, scaled, unit_axes
 from drivesim.raster.projection import Projector, Splat
 from drivesim.raster.tiles import BLOCK_PX, TILE_BLOCKS
-from drivesim.scene.gaussians import ECHO, INTENSITY, LIDAR_COLUMNS, LOG_SCALE, MAX_LOGIT, MEAN, OPACITY, QUATERNION
+from drivesim.scene.gaussians import (
+    ECHO,
+    INTENSITY,
+    LIDAR_COLUMNS,
+    LOG_SCALE,
+    MAX_LOGIT,
+    MEAN,
+    OPACITY,
+    QUATERNION,
+    SLOPES,
+)
 from drivesim.sensors.lidar import Lidar
 
 # The blended channels. Mismatch is how far, from 0 to 1, a hit is from the range that was measured on its ray.
 RANGE, BRIGHTNESS, CHANCE, MISMATCH, MEDIAN_RANGE = range(5)
 COVERAGE = LIDAR_COLUMNS  # the backward pass adds this column to the gradients: how many rays a splat stops
 _HALF_MISMATCH_M = 0.1
-_SLACK_M = 0.01  # covers the sensor's motion while the head turns across one Gaussian
+_SLACK_M = 0.005  # real rays stray a little from the beam table
 _SLABS = 16  # runs of neighbouring beams, against which each Gaussian is tested
 _NODE, _HEAD, _GRID, _EDGES = slice(0, 24), slice(24, 48), slice(48, 54), slice(54, 54 + 4 * _SLABS)
 _LEARNED = 12  # a row is the mean, a triangular root of the inverse covariance, log2 opacity, intensity, echo, window
@@ -66,8 +76,11 @@ def _nearby(gaussian: Values, view: Values) -> Value:
     return ahead & (dot(start, start) < (1.1 * view[_GRID][5] + reach_m) ** 2)
 
 
-def _window(centre: Values, axes: list[Values], sigmas2: Value, view: Values) -> tuple[Values, Value]:
-    """The columns and beams that can meet an ellipsoid in the head frame, and whether there are any."""
+def _window(centre: Values, axes: list[Values], sigmas2: Value, drift_m: Value, view: Values) -> tuple[Values, Value]:
+    """The columns and beams that can meet an ellipsoid in the head frame, and whether there are any.
+
+    `drift_m` is how far the ellipsoid moves in that frame over the whole sector.
+    """
     columns, beams, columns_per_rad, slab_beams, side_m, _ = view[_GRID]
     x, y, z = centre
     level_m = np.sqrt(x * x + y * y + 1e-12)
@@ -75,18 +88,22 @@ def _window(centre: Values, axes: list[Values], sigmas2: Value, view: Values) ->
     out, up = [cos * a + sin * b for a, b, _ in axes], [c for _, _, c in axes]
     across = [cos * b - sin * a for a, b, _ in axes]
     out2, out_up, up2, across2 = (sigmas2 * dot(a, b) for a, b in ((out, out), (out, up), (up, up), (across, across)))
-    nearest_m = level_m - np.sqrt(out2)
-    half_rad = np.arctan2(np.sqrt(across2) + side_m + _SLACK_M, np.maximum(nearest_m, 0.0))
+    nearest_m, across_m = level_m - np.sqrt(out2), np.sqrt(across2)
+    slack_m = _SLACK_M + drift_m * across_m / np.maximum(np.pi * nearest_m, across_m)  # while the head turns across it
+    nearest_m -= slack_m
+    half_rad = np.arctan2(across_m + side_m + slack_m, np.maximum(nearest_m, 0.0))
     half = np.where(nearest_m > 0, half_rad * columns_per_rad + 0.5, 2 * columns)
     middle = np.arctan2(y, x) * columns_per_rad + (columns - 1) / 2
     left, right = np.maximum(np.ceil(middle - half), 0.0), np.minimum(np.floor(middle + half), columns - 1)
 
-    bulge_m = across2 / np.maximum(2 * nearest_m, np.sqrt(across2))  # a beam sweeps a cone, and not a plane
-    top, bottom = beams, -1.0
+    # A beam sweeps a cone and not a plane, and meets what lies across the axis from the other side.
+    bulge_m = across2 / np.maximum(2 * nearest_m, across_m) + 2 * np.maximum(-nearest_m, 0.0) + slack_m
+    top: Value = beams
+    bottom: Value = -1.0
     for slab in range(_SLABS):
         edges, inside = view[_EDGES][4 * slab : 4 * slab + 4], []
         for sign, slope, origin_m in ((1.0, *edges[:2]), (-1.0, *edges[2:])):
-            gap_m = sign * (z - origin_m - level_m * slope) - _SLACK_M - abs(slope) * bulge_m
+            gap_m = sign * (z - origin_m - level_m * slope) - slack_m - abs(slope) * bulge_m
             inside.append(gap_m * abs(gap_m) < up2 - slope * (2 * out_up - slope * out2))
         crossed = inside[0] & inside[1]
         top = np.where(crossed, np.minimum(top, slab * slab_beams), top)
@@ -119,9 +136,16 @@ def _project(gaussian: Values, view: Values) -> Splat:
         root += [length, *overlaps]
 
     centre, axes = move(head_from_sweep, mean), [rotate(head_from_sweep, axis) for axis in scaled(units, scales)]
-    window, visible = _window(centre, axes, (log_opacity - math.log2(MIN_ALPHA)) * (2 * LN_2), view)
-    row = *mean, *root, log_opacity, gaussian[INTENSITY], sigmoid(gaussian[ECHO]), *window
-    return Splat(row, window, np.sqrt(dot(centre, centre)), visible)
+    _, drift_m = direction((0.0, 0.0, 0.0), move(view[_HEAD][12:], mean))
+    window, visible = _window(centre, axes, (log_opacity - math.log2(MIN_ALPHA)) * (2 * LN_2), drift_m, view)
+    towards, range_m = direction((0.0, 0.0, 0.0), centre)
+    squareness = detach(dot(towards, rotate(head_from_sweep, units[2])) ** 2 - 0.5)
+    intensity, echo = (
+        gaussian[k] + slope * squareness for k, slope in zip((INTENSITY, ECHO), gaussian[SLOPES], strict=True)
+    )
+    # In order of their far edges, so that coarse Gaussians only fill the gaps that fine ones leave.
+    far_edge_m = range_m + 3 * np.maximum(np.maximum(scales[0], scales[1]), scales[2])
+    return Splat((*mean, *root, log_opacity, intensity, sigmoid(echo), *window), window, far_edge_m, visible)
 
 
 def _hit(row: Values, ray: Values) -> tuple[Value, Values]:
