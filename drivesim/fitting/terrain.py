@@ -31,7 +31,9 @@ def fill_gaps(values: np.ndarray, known: np.ndarray) -> np.ndarray:
 def fit_terrain(evidence: Evidence) -> HeightField:
     recording = evidence.recording
     times_s = np.array([time_s for frame, time_s in recording.frames.items() if frame not in recording.held_out])
-    path_m = Trajectory(times_s, recording.ego.at(times_s)).at(np.linspace(times_s[0], times_s[-1], 8 * len(times_s)))[:, :3, 3]
+    path_m = Trajectory(times_s, recording.ego.at(times_s)).at(np.linspace(times_s[0], times_s[-1], 8 * len(times_s)))[
+        :, :3, 3
+    ]
     origin_m = path_m[:, :2].min(0) - _MARGIN_M
     shape = tuple(np.ceil((path_m[:, :2].max(0) + _MARGIN_M - origin_m) / SPACING_M).astype(int) + 1)
 

@@ -11,7 +11,7 @@ from drivesim.files import cache_dir
 from drivesim.scene.graph import Scene
 
 # Steps and not minutes, so that a slow computer gets the same scene as a quick one.
-STEPS, FRAMES, RESOLUTION = 300, 32, (320, 128)
+STEPS, FRAMES, RESOLUTION = 800, 32, (480, 192)
 
 
 def default_scene_path() -> Path:
