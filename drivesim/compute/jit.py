@@ -16,11 +16,12 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 FAST_MATH = ("contract", "reassoc", "nsz", "arcp", "afn")
 _OPTIONS = {"fastmath": set(FAST_MATH), "error_model": "numpy", "no_cfunc_wrapper": True}
 _PACKAGE = Path(__file__).parents[1]
+# The other folders whose formulas and constants end up in each folder's kernels.
 _FORMULAS_FROM = {
-    "raster": ("sensors", "weather", "render/formulas"),
-    "render": ("render/formulas",),
+    "raster": ("scene", "weather", "render/formulas"),
+    "render": ("scene", "render/formulas"),
     "render/formulas": ("raster",),
-    "fitting/kernels": ("render/formulas", "scene"),
+    "fitting/kernels": ("raster", "scene", "render/formulas"),
 }
 
 

@@ -46,8 +46,8 @@ def reconstruct(
     """Fit a scene to a log, within `minutes` of `started_s` (monotonic; by default now), or for `steps` photos.
 
     `holdout=4` leaves out frames 3, 7, 11, ... Only `cameras` are read, though the scene keeps the whole rig. Without
-    `boxes`, the log's tracks are ignored and all movers are found in its scans. `progress` is called
-    with a stage's name and the share of the job done.
+    `boxes`, the log's tracks are ignored and all movers are found in its scans. `progress` is called with a stage's
+    name and the share of the job done.
     """
     _check(minutes, steps, holdout, seed)
     started_s = time.monotonic() if started_s is None else started_s
