@@ -29,7 +29,8 @@ class ExposureFit:
         """`by_tone` is the gradient of the gains and offsets in each column."""
         self._settings.step(photo, by_tone.sum(1), rate * _SETTING_RATES)
         strips = strip_of_columns(_STRIPS, by_tone.shape[1])
-        by_shading = np.array([np.bincount(strips, pull, _STRIPS) for pull in by_tone[:3]])
+        # One for all channels: left apart, they take up the scene's own colours, and then tint a fog.
+        by_shading = np.bincount(strips, by_tone[:3].sum(0), _STRIPS)
         self._shadings.step(self._cameras[photo], by_shading, _SHADING_RATE * rate)
         # On average both do nothing, which leaves the scene's own colours like the photos'.
         self._settings.values -= self._settings.values.mean(0) - NEUTRAL_EXPOSURE
