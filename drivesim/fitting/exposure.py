@@ -9,7 +9,9 @@ from drivesim.fitting.optimiser import Adam
 from drivesim.scene.response import NEUTRAL_EXPOSURE, Exposure, strip_of_columns, tone_table
 
 _SHADING_RATE = 1e-3
-_STRIPS = 16
+_STRIPS = 32
+_POWERS = np.vander(np.linspace(-1, 1, _STRIPS), 5)
+_SMOOTH = _POWERS @ np.linalg.pinv(_POWERS)  # onto polynomials
 _SETTING_RATES = np.repeat([2e-3, 6e-4], 3)  # gains, then offsets
 
 
@@ -29,12 +31,12 @@ class ExposureFit:
         """`by_tone` is the gradient of the gains and offsets in each column."""
         self._settings.step(photo, by_tone.sum(1), rate * _SETTING_RATES)
         strips = strip_of_columns(_STRIPS, by_tone.shape[1])
-        # One for all channels: left apart, they take up the scene's own colours, and then tint a fog.
-        by_shading = np.bincount(strips, by_tone[:3].sum(0), _STRIPS)
+        # Grey and smooth, or it takes up the scene's own colours and edges, which then show as bands in a fog.
+        by_shading = np.bincount(strips, by_tone[:3].sum(0), _STRIPS) @ _SMOOTH
         self._shadings.step(self._cameras[photo], by_shading, _SHADING_RATE * rate)
         # On average both do nothing, which leaves the scene's own colours like the photos'.
         self._settings.values -= self._settings.values.mean(0) - NEUTRAL_EXPOSURE
-        self._shadings.values /= self._shadings.values.mean(2, keepdims=True)
+        self._shadings.values[:] = self._shadings.values @ _SMOOTH / self._shadings.values.mean(2, keepdims=True)
 
     def exposures(self) -> dict[str, Exposure]:
         return {
