@@ -104,6 +104,8 @@ def read_archive(path: Path) -> Iterator[Reader]:
                 raise ValueError("it has compressed parts")
             if sum(max(entry.file_size, entry.compress_size) for entry in archive.infolist()) > size:
                 raise ValueError("its parts claim to be larger than the file")
+            for entry in archive.infolist():  # compares both copies of its name, or an optional part could go missing
+                archive.open(entry).close()
             yield Reader(archive)
     except InputError:
         raise
