@@ -25,7 +25,7 @@ def test_presets_pairs_and_files(tmp_path):
     ("spec", "cause"),
     [
         ("", "no preset"),
-        ("foggy", "clear, haze, fog"),
+        ("foggy", "clear, overcast, haze, fog"),
         ("visibility=50", "unknown key visibility; the keys are visibility_m"),
         ("visibility_m=far", "not key=number"),
         ("visibility_m=0", "must be a number"),

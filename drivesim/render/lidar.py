@@ -93,7 +93,7 @@ def render_sweep(scene: Scene, state: WorldState, lidar: Lidar, weather: Weather
     response = scene.responses.get(lidar.name)
     if response is None or response.blocked.shape != (lidar.beams, lidar.columns):  # not the one that was logged
         response = LidarResponse.ideal(lidar.beams, lidar.columns)
-    sweep = RangeImage(*np.empty((2, lidar.beams, lidar.columns), np.float32))
+    sweep = RangeImage(*(np.empty((lidar.beams, lidar.columns), np.float32) for _ in range(2)))
 
     def render(sector: Sector) -> None:
         drawing = draw_sector(sector, state.ego, state.time_of(lidar.name), parts, paths, sector.unmeasured)

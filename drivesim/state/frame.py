@@ -24,6 +24,7 @@ class RangeImage:
 
     range_m: np.ndarray  # float32, from the beam's own origin
     intensity: np.ndarray  # float32, 0 to 1
+    clutter: np.ndarray | None = None  # bool: returns from fog, rain, snow or spray. None where there can be none
 
     def scan(self, lidar: Lidar) -> Scan:
         """The returns as points, beam by beam in firing order."""
@@ -42,6 +43,7 @@ class Frame:
     sweeps: dict[str, RangeImage]
     # float32 [height, width]: 1 where the log saw the same thing from about the same side, 0 where it is a guess
     observed: dict[str, np.ndarray] = field(default_factory=dict)
+    dropped: frozenset[str] = frozenset()  # sensors that delivered nothing: a black image or an empty sweep
 
     @property
     def observed_share(self) -> float:
