@@ -18,7 +18,7 @@ _OPTIONS = {"fastmath": set(FAST_MATH), "error_model": "numpy", "no_cfunc_wrappe
 _PACKAGE = Path(__file__).parents[1]
 # The other folders whose formulas and constants end up in each folder's kernels.
 _FORMULAS_FROM = {
-    "raster": ("scene", "weather", "render/formulas"),
+    "raster": ("sensors", "scene", "weather", "render/formulas"),
     "render": ("scene", "render/formulas"),
     "render/formulas": ("raster",),
     "fitting/kernels": ("raster", "scene", "render/formulas"),

@@ -37,7 +37,7 @@ class Hits:
     """What rays met first. Every array has the rays' shape."""
 
     range_m: np.ndarray  # inf for the sky
-    depth_m: np.ndarray  # along a camera's z axis; for other rays, the range
+    depth_m: np.ndarray  # as Camera.depth_m; for other rays, the range
     normals: np.ndarray  # [..., 3], unit, in world axes, facing the ray; 0 for the sky
     labels: np.ndarray  # into CLASSES
     instances: np.ndarray  # into Street.tracks, or -1
@@ -153,7 +153,7 @@ class Street:
         """Range, depth, normals and labels [height, width] at the pixels' centres."""
         times_s, world_from_camera, directions, tiles = self._exposure(camera, world_from_ego, time_s, ((0.0, 0.0),))
         rays = np.zeros(3), directions[0], tiles
-        return self._hits(times_s, world_from_camera, *rays, depth_per_range=directions[0, ..., 2])
+        return self._hits(times_s, world_from_camera, *rays, depth_per_range=camera.depth_m(directions[0]))
 
     def cast(self, origins_m: ArrayLike, directions: ArrayLike, time_s: float) -> Hits:
         """Rays [..., 3] in the world; origins and directions broadcast. It is quickest if neighbours are alike."""

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, model_validator
 
 from drivesim.sensors.camera import Direction
+from drivesim.sensors.fisheye import Fisheye
 from drivesim.sensors.lens import NO_DISTORTION, Coefficients
 
 VERSION = 1  # rises only when an older drivesim would misread the file
@@ -49,6 +50,7 @@ class CameraRecord(Record):
     cx_px: float
     cy_px: float
     distortion: Coefficients = NO_DISTORTION
+    fisheye: Fisheye | None = None
     readout_s: float = Field(0.0, ge=0)
     readout_direction: Direction = "down"
 

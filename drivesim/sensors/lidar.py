@@ -34,6 +34,13 @@ class Lidar:
         """The change in azimuth over one sweep."""
         return -2 * np.pi if self.clockwise else 2 * np.pi
 
+    def same_optics(self, other: object) -> bool:
+        """Whether that is a LiDAR whose beams and columns point the same ways."""
+        if not isinstance(other, Lidar) or (self.beams, self.columns) != (other.beams, other.columns):
+            return False
+        ours, theirs = ([*head.elevations_rad, np.exp(1j * head.start_azimuth_rad)] for head in (self, other))
+        return self.clockwise == other.clockwise and np.allclose(ours, theirs, atol=2e-3)
+
     def phase(self, azimuth_rad: ArrayLike) -> np.ndarray:
         """How far through the sweep the head points at this azimuth, from 0 to 1."""
         return (np.subtract(azimuth_rad, self.start_azimuth_rad) / self.turn_rad) % 1.0

@@ -7,6 +7,10 @@ from drivesim.errors import InputError
 from drivesim.sensors.camera import Camera
 from drivesim.sensors.lidar import Lidar
 
+MAX_SIDE_PX = 8192
+RESERVED_NAMES = frozenset({"ego", "route"})  # an observation has these entries beside those of the sensors
+_SAME_MOUNT = 0.05  # in metres and radians: more than calibration moves a sensor
+
 
 @dataclass(frozen=True)
 class Vehicle:
@@ -28,6 +32,13 @@ class Rig:
     @property
     def sensors(self) -> dict[str, Camera | Lidar]:
         return {camera.name: camera for camera in self.cameras} | {lidar.name: lidar for lidar in self.lidars}
+
+    def carries(self, sensor: Camera | Lidar) -> bool:
+        """Whether it has this very sensor: the same name, mount and optics. A camera's resolution may differ."""
+        own = self.sensors.get(sensor.name)
+        if own is None or not own.same_optics(sensor):
+            return False
+        return bool(abs(own.ego_from_sensor - sensor.ego_from_sensor).max() < _SAME_MOUNT)
 
     def select(self, names: Iterable[str]) -> "Rig":
         """The same car with only these sensors."""

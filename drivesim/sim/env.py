@@ -13,6 +13,7 @@ from drivesim.errors import InputError
 from drivesim.render.observe import observe
 from drivesim.scene.graph import Scene
 from drivesim.sensors.rig import Rig
+from drivesim.sensors.rig_file import read_rig
 from drivesim.sim import spaces
 from drivesim.sim.default_scene import default_scene
 from drivesim.sim.reward import reward_terms
@@ -37,7 +38,7 @@ class DriveEnv(gymnasium.Env[Observation, Any]):
         self,
         scene: str | os.PathLike[str] | Scene | None = None,
         *,
-        rig: Rig | None = None,
+        rig: str | os.PathLike[str] | Rig | None = None,
         weather: str | Path | Weather | None = None,
         sensors: Iterable[str] | None = None,
         resolution: tuple[int, int] | None = None,
@@ -45,10 +46,11 @@ class DriveEnv(gymnasium.Env[Observation, Any]):
     ) -> None:
         if render_mode not in (None, *self.metadata["render_modes"]):
             raise InputError(f"render_mode must be 'rgb_array' or None, not {render_mode!r}")
-        if not isinstance(rig, Rig | None):
-            raise InputError(f"rig must be a Rig, not a {type(rig).__name__}")
+        if not isinstance(rig, str | os.PathLike | Rig | None):
+            raise InputError(f"rig must be a Rig or the path of a rig file, not a {type(rig).__name__}")
         if not isinstance(scene, str | os.PathLike | Scene | None):
             raise InputError(f"scene must be a Scene or the path of one, not a {type(scene).__name__}")
+        rig = rig if isinstance(rig, Rig | None) else read_rig(rig)
         self.weather = None if weather is None else Weather.parse(weather)
         self.scene = (
             scene if isinstance(scene, Scene) else default_scene() if scene is None else Scene.load(Path(scene))

@@ -10,14 +10,13 @@ import numpy as np
 from gymnasium import spaces
 
 from drivesim.errors import InputError
-from drivesim.sensors.rig import Rig, Vehicle
+from drivesim.sensors.rig import MAX_SIDE_PX, RESERVED_NAMES, Rig, Vehicle
 from drivesim.sim import route
 from drivesim.sim.vehicle import MAX_ACCELERATION_M_S2, MAX_BRAKING_M_S2, MAX_SPEED_M_S, MAX_STEERING_RAD, Ego
 from drivesim.state.frame import Frame
 
 SPEED, ACCELERATION, YAW_RATE, STEERING = range(4)  # the entries of `ego`
 _ROUTE_REACH_M = 100.0
-_MAX_SIDE_PX = 8192
 
 
 def chosen_rig(rig: Rig, sensors: str | Iterable[str] | None, resolution: Any) -> Rig:
@@ -25,14 +24,14 @@ def chosen_rig(rig: Rig, sensors: str | Iterable[str] | None, resolution: Any) -
         if not isinstance(sensors, Iterable):
             raise InputError(f"sensors must be a list of names, not {reprlib.repr(sensors)}")
         rig = rig.select([sensors] if isinstance(sensors, str) else map(str, sensors))
-    if taken := sorted({"ego", "route"} & set(rig.sensors)):
+    if taken := sorted(RESERVED_NAMES & set(rig.sensors)):
         raise InputError(f"a sensor cannot be named {taken[0]}: the observation has an entry of that name")
     if resolution is None:
         return rig
     sides = list(resolution) if isinstance(resolution, Iterable) else []
-    if len(sides) != 2 or not all(isinstance(side, Integral) and 1 <= int(side) <= _MAX_SIDE_PX for side in sides):
+    if len(sides) != 2 or not all(isinstance(side, Integral) and 1 <= int(side) <= MAX_SIDE_PX for side in sides):
         raise InputError(
-            f"resolution must be (width, height) in whole pixels from 1 to {_MAX_SIDE_PX}, not {resolution!r}"
+            f"resolution must be (width, height) in whole pixels from 1 to {MAX_SIDE_PX}, not {resolution!r}"
         )
     return rig.resized(*map(int, sides))
 
@@ -83,6 +82,8 @@ def calibration(rig: Rig) -> dict[str, dict[str, np.ndarray]]:
         entries[camera.name]["intrinsics"] = camera.intrinsics
         if not camera.is_pinhole:
             entries[camera.name] |= {"distortion": np.array(camera.distortion), "readout_xy_s": camera.readout_xy_s}
+        if fisheye := camera.fisheye:
+            entries[camera.name]["fisheye"] = np.array([fisheye.field_rad, *fisheye.coefficients])
     for lidar in rig.lidars:
         entries[lidar.name] |= {
             "elevations_rad": lidar.elevations_rad.copy(),

@@ -1,4 +1,4 @@
-"""Gaussians through a lens that distorts, onto a sensor that is read out line by line."""
+"""Gaussians through a lens that distorts or a fisheye, onto a sensor that is read out line by line."""
 
 from typing import NamedTuple
 
@@ -8,10 +8,11 @@ from drivesim.compute.formula import Value, Values, dot
 from drivesim.raster.gaussian import move, rotate
 from drivesim.raster.pinhole import FRUSTUM_MARGIN, Pinhole, footprint
 from drivesim.raster.projection import Splat
+from drivesim.sensors import fisheye
 from drivesim.sensors.camera import Camera
 from drivesim.sensors.lens import distort
 
-SETTINGS = 24
+SETTINGS = 29
 _LATEST = 0.5 + FRUSTUM_MARGIN  # of the readout: lines farther outside the image share one time
 _LEAST_CLOSING = 0.3  # a thing that keeps pace with the readout would be stretched without end
 
@@ -22,20 +23,24 @@ class Optics(NamedTuple):
     field: Values  # as Camera.field
     readout_s: Values  # across the width, and down the height
     rate: Values  # of camera_from_node's top rows, per second
+    fisheye_rad: Value  # from the axis to the image circle; 0 for any other lens
+    fisheye: Values  # its coefficients
 
     @classmethod
     def of(cls, row: Values) -> "Optics":
-        return cls(row[:5], row[5], row[6:10], row[10:12], row[12:SETTINGS])
+        return cls(row[:5], row[5], row[6:10], row[10:12], row[12:24], row[24], row[25:SETTINGS])
 
 
 def settings(camera: Camera, rates: np.ndarray) -> np.ndarray:
     """One row for each node's rate [4, 4]."""
     shared = [*camera.distortion, camera.radius_limit, *camera.field, *camera.readout_xy_s]
-    return np.hstack([np.tile(shared, (len(rates), 1)), rates[:, :3].reshape(-1, 12)])
+    curved = [camera.fisheye.field_rad / 2, *camera.fisheye.coefficients] if camera.fisheye else [0.0] * 5
+    each = len(rates), 1
+    return np.hstack([np.tile(shared, each), rates[:, :3].reshape(-1, 12), np.tile(curved, each)])
 
 
-def _through_lens(camera: Pinhole, optics: Optics, point: Values, steps: list[Values]) -> tuple[Values, list[Values]]:
-    """A point's pixel, and how far small steps from it move that."""
+def _flat(optics: Optics, point: Values, steps: list[Values]) -> list[Values]:
+    """Where a point lands, then how far each step moves that, in focal lengths."""
     inverse_z = 1 / np.maximum(point[2], 1e-3)
     plane, limited = [point[0] * inverse_z, point[1] * inverse_z], []
     for offset, low, high in zip(plane, optics.field[:2], optics.field[2:], strict=True):
@@ -43,8 +48,35 @@ def _through_lens(camera: Pinhole, optics: Optics, point: Values, steps: list[Va
         limited.append(np.clip(offset, low - margin, high + margin))
     (x, y), (xx, xy, yy) = distort(plane[0], plane[1], optics.distortion, optics.radius_limit)
     flat = [[(step[k] - limited[k] * step[2]) * inverse_z for k in (0, 1)] for step in steps]
-    moves: list[Values] = [(camera.fx_px * dot((xx, xy), step), camera.fy_px * dot((xy, yy), step)) for step in flat]
-    return (x * camera.fx_px + camera.cx_px, y * camera.fy_px + camera.cy_px), moves
+    return [(x, y), *((dot((xx, xy), step), dot((xy, yy), step)) for step in flat)]
+
+
+def _curved(optics: Optics, point: Values, steps: list[Values]) -> list[Values]:
+    """The same for a fisheye."""
+    x, y, z = point[0] + 1e-9, point[1], point[2]  # so that a point on the axis has a bearing too
+    across_m = np.sqrt(x * x + y * y + 1e-24)
+    cos, sin = x / across_m, y / across_m
+    landed, slope = fisheye.radius(np.arctan2(across_m, z), optics.fisheye, optics.fisheye_rad)
+    outward, around = slope / (across_m * across_m + z * z), landed / across_m
+    results: list[Values] = [(landed * cos, landed * sin)]
+    for a, b, c in steps:
+        out, side = outward * (z * (cos * a + sin * b) - across_m * c), around * (cos * b - sin * a)
+        results.append((cos * out - sin * side, sin * out + cos * side))
+    return results
+
+
+def _through_lens(camera: Pinhole, optics: Optics, point: Values, steps: list[Values]) -> tuple[Values, list[Values]]:
+    """A point's pixel, and how far small steps from it move that."""
+    (u, v), *moves = (
+        [focal * np.where(optics.fisheye_rad > 0, curved[k], flat[k]) for k, focal in enumerate(camera[:2])]
+        for curved, flat in zip(_curved(optics, point, steps), _flat(optics, point, steps), strict=True)
+    )
+    return (u + camera.cx_px, v + camera.cy_px), [*moves]
+
+
+def _depth_m(optics: Optics, point: Values) -> Value:
+    """As Camera.depth_m."""
+    return np.where(optics.fisheye_rad > 0, np.sqrt(dot(point, point) + 1e-12), point[2])
 
 
 def ellipse(pose: Values, camera: Pinhole, optics: Optics, mean: Values, axes: list[Values], opacity: Value) -> Splat:
@@ -60,17 +92,17 @@ def ellipse(pose: Values, camera: Pinhole, optics: Optics, mean: Values, axes: l
     # Its far side is read out later than its near side, and has moved on by then.
     delays_s = [dot(per_px_s, step) * stretch for step in moves]
     spreads = [[step[k] + flow[k] * delay_s for step, delay_s in zip(moves, delays_s, strict=True)] for k in (0, 1)]
-    return footprint(camera, centre, spreads, point[2], opacity, antialiased=True)
+    return footprint(camera, centre, spreads, _depth_m(optics, point), opacity, antialiased=True)
 
 
 def nearby(pose: Values, camera: Pinhole, optics: Optics, mean: Values, reach_m: Value) -> Value:
     point, velocity = move(pose, mean), move(optics.rate, mean)
     travel_m = _LATEST * abs(optics.readout_s[0] + optics.readout_s[1]) * np.sqrt(dot(velocity, velocity))
-    near = point[2] + travel_m > camera.near_m
+    spread_m = 1.5 * reach_m + travel_m  # lens and shutter may stretch it
+    near = (point[2] + travel_m > camera.near_m) & (optics.fisheye_rad <= 0)
     for k, focal in enumerate((camera.fx_px, camera.fy_px)):
         low, high = optics.field[k], optics.field[2 + k]
-        slack_m = (1.5 * reach_m + travel_m) * (1 + high - low) + 4 * point[
-            2
-        ] / focal  # lens and shutter may stretch it
+        slack_m = spread_m * (1 + high - low) + 4 * point[2] / focal
         near &= (point[k] > low * point[2] - slack_m) & (point[k] < high * point[2] + slack_m)
-    return near
+    outside_rad = np.arctan2(np.sqrt(dot(point[:2], point[:2])), point[2]) - optics.fisheye_rad - 4 / camera.fx_px
+    return near | ((outside_rad * _depth_m(optics, point) < spread_m) & (optics.fisheye_rad > 0))
