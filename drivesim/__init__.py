@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from drivesim.raster.rasterize import rasterize as rasterize
     from drivesim.render.observe import observe as observe
     from drivesim.scene.graph import Scene as Scene
+    from drivesim.sensors.rig_file import read_rig as read_rig
     from drivesim.state.weather import Weather as Weather
 
 # Imported on first use, so that nobody waits for torch or Numba who does not need them.
@@ -22,6 +23,7 @@ _HOMES = {
     "observe": "render.observe",
     "open_log": "logs.open",
     "rasterize": "raster.rasterize",
+    "read_rig": "sensors.rig_file",
     "reconstruct": "fitting.reconstruct",
 }
 __all__ = list(_HOMES)
