@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from drivesim.compute.formula import Value, Values, dot
-from drivesim.raster.gaussian import move, rotate
+from drivesim.raster.gaussian import move, rotate, scaled
 from drivesim.raster.pinhole import FRUSTUM_MARGIN, Pinhole, footprint
 from drivesim.raster.projection import Splat
 from drivesim.sensors import fisheye
@@ -15,6 +15,7 @@ from drivesim.sensors.lens import distort
 SETTINGS = 29
 _LATEST = 0.5 + FRUSTUM_MARGIN  # of the readout: lines farther outside the image share one time
 _LEAST_CLOSING = 0.3  # a thing that keeps pace with the readout would be stretched without end
+_WIDEST_RAD, _INWARD = 0.3, 1.25  # see _drawn_in; they balance haze above the horizon against gaps in coarse ground
 
 
 class Optics(NamedTuple):
@@ -79,6 +80,21 @@ def _depth_m(optics: Optics, point: Values) -> Value:
     return np.where(optics.fisheye_rad > 0, np.sqrt(dot(point, point) + 1e-12), point[2])
 
 
+def _drawn_in(optics: Optics, point: Values, axes: list[Values]) -> tuple[Values, list[Values]]:
+    """For a fisheye, a Gaussian squeezed toward the lens along each axis that is long for its range.
+
+    Its near side fills most of its picture. Taken as linear, the ground under the camera would reach over the horizon.
+    """
+    per_m2 = np.where(optics.fisheye_rad > 0, _WIDEST_RAD**-2 / (dot(point, point) + 1e-12), 0.0)
+    shares = []
+    for axis in axes:
+        length_m2 = dot(axis, axis) + 1e-18
+        shares.append(1 / np.sqrt(1 + length_m2 * per_m2))
+        shift = (shares[-1] ** _INWARD - 1) * dot(axis, point) / length_m2
+        point = [start + shift * step for start, step in zip(point, axis, strict=True)]
+    return point, scaled(axes, shares)
+
+
 def ellipse(pose: Values, camera: Pinhole, optics: Optics, mean: Values, axes: list[Values], opacity: Value) -> Splat:
     """As pinhole.ellipse, with the Gaussian where it is when the readout meets it."""
     middle, velocity = move(pose, mean), move(optics.rate, mean)
@@ -88,7 +104,7 @@ def ellipse(pose: Values, camera: Pinhole, optics: Optics, mean: Values, axes: l
     latest_s = _LATEST * abs(optics.readout_s[0] + optics.readout_s[1])
     time_s = np.clip(dot(per_px_s, (u - camera.width_px / 2, v - camera.height_px / 2)) * stretch, -latest_s, latest_s)
     point = [start + time_s * speed for start, speed in zip(middle, velocity, strict=True)]
-    centre, moves = _through_lens(camera, optics, point, [rotate(pose, axis) for axis in axes])
+    centre, moves = _through_lens(camera, optics, *_drawn_in(optics, point, [rotate(pose, axis) for axis in axes]))
     # Its far side is read out later than its near side, and has moved on by then.
     delays_s = [dot(per_px_s, step) * stretch for step in moves]
     spreads = [[step[k] + flow[k] * delay_s for step, delay_s in zip(moves, delays_s, strict=True)] for k in (0, 1)]
