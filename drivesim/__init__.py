@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from drivesim.fitting.reconstruct import reconstruct as reconstruct
     from drivesim.logs.open import open_log as open_log
     from drivesim.raster.rasterize import rasterize as rasterize
+    from drivesim.render.labels import label as label
     from drivesim.render.observe import observe as observe
     from drivesim.scene.graph import Scene as Scene
     from drivesim.sensors.rig_file import read_rig as read_rig
@@ -20,6 +21,7 @@ _HOMES = {
     "InputError": "errors",
     "Scene": "scene.graph",
     "Weather": "state.weather",
+    "label": "render.labels",
     "observe": "render.observe",
     "open_log": "logs.open",
     "rasterize": "raster.rasterize",

@@ -42,7 +42,7 @@ class Blender:
     # (row's gradients, weight) -> further sums, kept after the gradients
     statistics: Callable[[Values, Value], Values] = lambda gradients, weight: ()
 
-    def _step(self, transmittance: Value, log_alpha: Value) -> tuple[Value, Value, Value]:
+    def step(self, transmittance: Value, log_alpha: Value) -> tuple[Value, Value, Value]:
         """A splat's alpha and weight, and the transmittance behind it."""
         capped = np.minimum(log_alpha, math.log2(MAX_ALPHA)) if self.like_gsplat else log_alpha
         alpha = np.where(log_alpha >= math.log2(MIN_ALPHA), np.exp2(capped), 0.0)
@@ -55,7 +55,7 @@ class Blender:
 
     def _blend(self, state: Values, row: Values, ray: Values) -> Values:
         log_alpha, values = self.hit(row, ray)
-        _, weight, behind = self._step(state[0], log_alpha)
+        _, weight, behind = self.step(state[0], log_alpha)
         sums = [total + weight * value for total, value in zip(state[1:], values, strict=False)]
         if self.median:
             sums.append(np.where((state[0] > 0.5) & (weight > 0), values[0], state[-1]))
@@ -64,7 +64,7 @@ class Blender:
     def _unblend(self, state: Values, sums: Values, row: Values, ray: Values, pulls: Values) -> tuple[Values, Values]:
         """Also front to back: what lies behind a splat is the pixel's final value less what has been passed."""
         log_alpha, values = self.hit(row, ray)
-        alpha, weight, behind = self._step(state[0], log_alpha)
+        alpha, weight, behind = self.step(state[0], log_alpha)
         own = sum((pull * value for pull, value in zip(pulls[1:], values[1:], strict=True)), pulls[0] * values[0])
         own *= weight
         rest = state[1] - own
@@ -110,7 +110,7 @@ class Blender:
             starts, entries, order, drawn = lists
             words = np.empty((3, _BATCH), np.int32)
             for tile in range(first, last):
-                left, top, width, height = _tile_window(tile, alpha)
+                left, top, width, height = tile_window(tile, alpha)
                 for block in range(_BLOCKS):
                     write_planes(state, block * state_size, LANES, blank())
                 open_blocks = _blocks_within(width, height)
@@ -141,7 +141,7 @@ class Blender:
                     open_blocks &= ~closed
                 for y in range(uint64(height)):
                     for x in range(uint64(width)):
-                        at = _place(x, y, state_size)
+                        at = place(x, y, state_size)
                         alpha[uint64(top) + y, uint64(left) + x] = np.float32(1) - abs(state[at])
                         for c in range(outputs):
                             image[c, uint64(top) + y, uint64(left) + x] = state[at + uint64(c * LANES + LANES)]
@@ -171,13 +171,13 @@ class Blender:
             starts, entries, order, drawn = lists
             live = np.empty(_BATCH, np.uint32)
             for tile in range(first, last):
-                left, top, width, height = _tile_window(tile, results[1])
+                left, top, width, height = tile_window(tile, results[1])
                 if width < TILE_PX or height < TILE_PX:
                     for at in range(_BLOCKS * state_size):
                         state[at] = 0
                 for y in range(uint64(height)):
                     for x in range(uint64(width)):
-                        at, row_px, column_px = _place(x, y, state_size), uint64(top) + y, uint64(left) + x
+                        at, row_px, column_px = place(x, y, state_size), uint64(top) + y, uint64(left) + x
                         total = (results[1][row_px, column_px] - np.float32(1)) * pulls[1][row_px, column_px]
                         for c in range(channels):
                             state[at + uint64((2 + c) * LANES)] = pulls[0][c, row_px, column_px]
@@ -218,7 +218,7 @@ def tile_rays(planes: np.ndarray) -> Rays:
 
 
 @inline
-def _tile_window(tile: int, image: np.ndarray) -> tuple[int, int, int, int]:
+def tile_window(tile: int, image: np.ndarray) -> tuple[int, int, int, int]:
     tiles_x = (image.shape[1] + TILE_PX - 1) // TILE_PX
     left, top = tile % tiles_x * TILE_PX, tile // tiles_x * TILE_PX
     return left, top, min(TILE_PX, image.shape[1] - left), min(TILE_PX, image.shape[0] - top)
@@ -231,7 +231,7 @@ def _blocks_within(width_px: int, height_px: int) -> Any:
 
 
 @inline
-def _place(x: Any, y: Any, block_size: int) -> Any:
+def place(x: Any, y: Any, block_size: int) -> Any:
     """Where a tile's pixel lies in the first plane of its block."""
     side = uint64(BLOCK_PX)
     return (y // side * uint64(TILE_BLOCKS) + x // side) * uint64(block_size) + y % side * side + x % side

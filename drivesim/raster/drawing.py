@@ -11,6 +11,7 @@ from drivesim.compute.simd import LANES
 from drivesim.compute.threads import THREADS, parallel_map
 from drivesim.raster import tiles
 from drivesim.raster.blending import Blender, Rays
+from drivesim.raster.picking import picker
 from drivesim.raster.projection import Projector
 from drivesim.raster.tiles import ROW, TILE_PX
 
@@ -30,6 +31,14 @@ class Layer(NamedTuple):
 class LayerGradient(NamedTuple):
     touched: np.ndarray  # for each group of 16 Gaussians, a bit for each one that has a gradient
     by_settings: np.ndarray
+
+
+class Front(NamedTuple):
+    """For each ray [height, width], the Gaussian at which half of its light has been stopped."""
+
+    layer: np.ndarray  # -1 if the ray gets through, and then the others mean nothing
+    gaussian: np.ndarray  # its number in that layer
+    value: np.ndarray  # in the channel that was asked for
 
 
 class _Job(NamedTuple):
@@ -94,6 +103,15 @@ class Drawing:
         tiles.sort_lists(*span, *self._lists[:3], scratch((2, self._longest_list), np.uint64))
         state, batch = map(scratch, self._blender.workspace())
         self._blender.forward(*span, self._lists, self._rows, self._rays, state, batch, self.image, self.alpha)
+
+    def front(self, channel: int) -> Front:
+        splats, values = np.empty(self.alpha.shape, np.int32), np.empty(self.alpha.shape, np.float32)
+        pick = picker(self._blender, channel)
+        parallel_map(lambda span: pick(*span, self._lists, self._rows, self._rays, splats, values), self._tile_spans)
+        groups = [-(-layer.size // LANES) for layer in self._layers]
+        layer_of_group = np.repeat(np.array([*range(len(groups)), -1], np.int32), [*groups, 1])
+        layer = layer_of_group[splats // LANES]
+        return Front(layer, splats - (LANES * np.cumsum([0, *groups], dtype=np.int32))[layer], values)
 
     def backward(self, by_image: np.ndarray, by_alpha: np.ndarray, gradients: Sequence[Any]) -> list[LayerGradient]:
         """Write each layer's gradients into its tables in `gradients`. Groups with none are left as they were."""
