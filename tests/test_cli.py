@@ -17,7 +17,6 @@ from scene_by_hand import FRAMES, scene_by_hand
 from skimage.metrics import peak_signal_noise_ratio
 
 from drivesim.cli import main
-from drivesim.cli.birds_eye import birds_eye
 from drivesim.cli.demo_page import Panel, Shot, page
 from drivesim.demo.log import demo_log
 from drivesim.logs.open import open_log
@@ -25,6 +24,7 @@ from drivesim.render.observe import observe
 from drivesim.scene.graph import Scene
 from drivesim.state.frame import Scan
 from drivesim.state.weather import Weather
+from drivesim.writers.birds_eye import birds_eye
 
 SCENE = scene_by_hand()
 

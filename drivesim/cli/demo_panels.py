@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from drivesim.cli.birds_eye import birds_eye
 from drivesim.cli.demo_page import Panel, Shot
 from drivesim.compute.threads import parallel_map
 from drivesim.demo.street import Street
@@ -20,6 +19,7 @@ from drivesim.sim.env import DriveEnv
 from drivesim.state.frame import Scan
 from drivesim.state.weather import Weather
 from drivesim.state.world import WorldState
+from drivesim.writers.birds_eye import birds_eye
 
 LANE_M = 3.5
 _CHANGE_AT_S = 1.0

@@ -8,7 +8,6 @@ from typing import Any
 import cv2
 import numpy as np
 
-from drivesim.cli.birds_eye import birds_eye
 from drivesim.cli.markup import diagram_url, document, photo_url
 from drivesim.evaluate.images import ErrorMaps
 from drivesim.evaluate.on_path import IMAGE_SCORES, LPIPS_SCORES, SCAN_SCORES, replay
@@ -16,6 +15,7 @@ from drivesim.evaluate.scans import nearest
 from drivesim.evaluate.scores import METRICS
 from drivesim.logs.log import Log
 from drivesim.scene.graph import Scene
+from drivesim.writers.birds_eye import birds_eye
 
 Result = Mapping[str, Any]
 Table = list[list[str]]

@@ -16,7 +16,7 @@ from drivesim.sensors.rig_tables import RigTable
 
 MAX_FILE_BYTES, MAX_SENSORS, MAX_RAYS = 2**20, 32, 2**27
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,39}")
-_DEVICE = re.compile(r"con|prn|aux|nul|(com|lpt)\d")  # Windows lets no file have such a name
+DEVICE_NAME = re.compile(r"con|prn|aux|nul|(com|lpt)\d")  # Windows lets no file have such a name
 
 
 def read_rig(path: str | os.PathLike[str]) -> Rig:
@@ -70,7 +70,7 @@ def _check_names(names: list[str]) -> None:
     for name, lower in zip(names, folded, strict=True):
         if not _NAME.fullmatch(name):
             raise ValueError(f"the name {reprlib.repr(name)} must be a letter, then up to 39 of a-z, A-Z, 0-9, _ and -")
-        if lower in RESERVED_NAMES or _DEVICE.fullmatch(lower):
+        if lower in RESERVED_NAMES or DEVICE_NAME.fullmatch(lower):
             raise ValueError(f"a sensor cannot be named {name}, which observations or file systems reserve")
         if folded.count(lower) > 1:
             raise ValueError(f"two sensors are named {name}; names must differ by more than case")
