@@ -34,9 +34,9 @@ class LayerGradient(NamedTuple):
 
 
 class Front(NamedTuple):
-    """For each ray [height, width], the Gaussian at which half of its light has been stopped."""
+    """For each ray [height, width], the Gaussian at which half of its light has been stopped, or the last it met."""
 
-    layer: np.ndarray  # -1 if the ray gets through, and then the others mean nothing
+    layer: np.ndarray  # -1 if it met none, and then the others mean nothing
     gaussian: np.ndarray  # its number in that layer
     value: np.ndarray  # in the channel that was asked for
 

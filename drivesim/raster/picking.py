@@ -21,14 +21,15 @@ _read_row = scalar_reader(ROW)
 def picker(blender: Blender, channel: int) -> Callable[..., None]:
     """A kernel that goes over tiles that were blended, as far as the splat that takes each ray's light below a half.
 
-    It writes that splat's number, or -1 where there is none, and its value in one channel.
+    It writes that splat's number and its value in one channel. A ray that gets through has the last that it met, or -1.
     """
     name, rays_size, state_size = f"{blender.name}_{channel}", blender.ray_planes * LANES, 3 * LANES
 
     def pick(state: Values, row: Values, ray: Values, rank: Value) -> Values:
         log_alpha, values = blender.hit(row, ray)
-        behind, undecided = blender.step(state[0], log_alpha)[2], state[0] > 0.5
-        return behind, np.where(undecided, rank, state[1]), np.where(undecided, values[channel], state[2])
+        _, weight, behind = blender.step(state[0], log_alpha)
+        met = (state[0] > 0.5) & (weight > 0)
+        return behind, np.where(met, rank, state[1]), np.where(met, values[channel], state[2])
 
     step, is_open = lanewise(pick, name), lanewise(lambda state: state[0] > 0.5, "undecided")
     read_state, read_ray, blank = plane_reader(3), plane_reader(blender.ray_planes), constants(1.0, 0.0, 0.0)
@@ -63,7 +64,7 @@ def picker(blender: Blender, channel: int) -> Callable[..., None]:
             for y in range(height):
                 for x in range(width):
                     at, splat = int64(place(uint64(x), uint64(y), state_size)), np.int64(-1)
-                    if state[at] <= 0.5:
+                    if state[at] < 1:
                         splat = np.int64(uint32(entries[order[begin + int64(state[at + LANES])]]))
                     splats[top + y, left + x], values[top + y, left + x] = splat, state[at + 2 * LANES]
 

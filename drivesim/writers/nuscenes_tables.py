@@ -15,6 +15,7 @@ Record = dict[str, Any]
 MAP_FILE = "maps/blank.png"
 _SCENE = "scene-0103"  # the devkit's splits go by name, and this one is in `mini_val`
 _NOON_US = 946_728_000_000_000  # of 1 January 2000: a simulation has no date, but the tables need one
+_LOG = {"logfile": "drivesim", "vehicle": "ego", "date_captured": "2000-01-01", "location": "simulation"}
 _UNCOUNTED = -1  # the devkit keeps such boxes, and drops those with 0 points
 
 
@@ -108,9 +109,7 @@ class Tables:
         scene = {"token": token("scene"), "log_token": log, "name": _SCENE, "description": "Rendered by drivesim"}
         tables = self._tables | {
             "scene": [scene | _ends("sample", samples)],
-            "log": [
-                {"token": log, "logfile": "drivesim", "vehicle": "", "date_captured": "2000-01-01", "location": ""}
-            ],
+            "log": [{"token": log} | _LOG],
             "map": [{"token": token("map"), "log_tokens": [log], "category": "semantic_prior", "filename": MAP_FILE}],
             "sample_data": [record for chain in self._captures.values() for record in _chained(chain)],
             "sample_annotation": [record for chain in self._annotations.values() for record in _chained(chain)],

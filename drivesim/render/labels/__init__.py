@@ -34,7 +34,7 @@ def label(
         raise InputError(f"flow_s must be a finite number of seconds, not {flow_s}")
     clear = observe(scene, state, rig.select(lidar.name for lidar in rig.lidars), Weather())
     legend = Legend.of(scene, state)
-    sweeps = {lidar.name: label_sweep(scene, state, lidar, legend) for lidar in rig.lidars}
+    sweeps = {lidar.name: label_sweep(scene, state, lidar, legend, clear.sweeps[lidar.name]) for lidar in rig.lidars}
     returns = {name: sweeps[name].of_points(sweep).instances for name, sweep in clear.sweeps.items()}
     counts = {name: Counter(instances[instances > 0].tolist()) for name, instances in returns.items()}
     ego_from_world = invert(state.ego.at(state.time_s))

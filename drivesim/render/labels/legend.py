@@ -8,7 +8,7 @@ from drivesim.scene.graph import Scene
 from drivesim.state.labels import EMPTY, GROUND, NO_INSTANCE, STATIC, class_of
 from drivesim.state.world import WorldState
 
-FIRST_ACTOR = 2
+GROUND_LAYER, STATIC_LAYER, FIRST_ACTOR = range(3)
 
 
 class Legend(NamedTuple):
