@@ -24,6 +24,7 @@ from drivesim.render.observe import observe
 from drivesim.scene.graph import Scene
 from drivesim.state.frame import Scan
 from drivesim.state.weather import Weather
+from drivesim.writers import WRITERS
 from drivesim.writers.birds_eye import birds_eye
 
 SCENE = scene_by_hand()
@@ -103,6 +104,13 @@ def test_inspect(run, log, tmp_path):
         ("render a.scene -o out --shift nan", "finite"),
         ("render a.scene -o out --seed -1", "whole number"),
         ("render a.scene -o out --weather sleet", "sleet"),
+        ("render a.scene -o out --weather rain_mm_h=-1", "from 0 to 200"),
+        ("render a.scene -o out --rig notes.txt", "notes.txt"),
+        ("render a.scene -o out --sensors rear", "no sensor named rear"),
+        ("render a.scene -o out --suite nowhere.toml", "nowhere.toml"),
+        ("render a.scene -o out --suite default --shift 0", "shifts_m"),
+        ("render a.scene -o out --suite default --weather fog", "not allowed with"),
+        ("render a.scene -o raw --suite default", "neither an empty folder"),
         ("demo -o notes.txt", "cannot be written"),
     ],
 )
@@ -143,7 +151,7 @@ def test_a_failure_while_writing_loses_nothing(run, log, calls, tmp_path, monkey
 
     before = contents(tmp_path)
     monkeypatch.setattr("drivesim.scene.archive.Writer.array", fail)
-    monkeypatch.setattr("drivesim.writers.kitti._write_scan", fail)
+    monkeypatch.setattr("drivesim.writers.kitti._stamp", fail)
     for line in (f"reconstruct {log} -o a.scene", "render a.scene -o out"):
         result = run(line)
         assert result[0] == status and cause in result[2].splitlines()[-1]
@@ -158,6 +166,15 @@ def test_render_keeps_the_frame_numbers_and_draws_what_observe_does(run):
     wanted = observe(SCENE, SCENE.logged_state(9, -1.5), weather=Weather(30))
     np.testing.assert_array_equal(log.images["front"][1].load(), wanted.images["front"])
     assert len(log.scans["lidar"][1].load().points_m) == np.count_nonzero(wanted.sweeps["lidar"].range_m) > 0
+
+
+@pytest.mark.parametrize("format", WRITERS)
+def test_render_takes_a_format_a_rig_and_labels(run, tmp_path, format):
+    (tmp_path / "rig.toml").write_text("[cameras.own]\nposition_m = [1, 0, 1]\nresolution = [32, 16]\nfov_deg = 90\n")
+    status, out, _ = run(f"render a.scene -o out --format {format} --rig rig.toml --labels --frames 9:")
+    assert status == 0 and (tmp_path / out.strip()).exists()
+    images = [Image.open(path).size for path in tmp_path.glob("out/labels/cameras/own/**/*.png")]
+    assert images and set(images) == {(32, 16)}
 
 
 def test_from_above_forward_is_up_and_left_is_left():

@@ -20,7 +20,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     options = parser().parse_args(argv)
     options.started_s = started_s
     try:
-        import_module(f"drivesim.cli.{options.command}").run(options)
+        status = import_module(f"drivesim.cli.{options.command}").run(options)
         sys.stdout.flush()
     except InputError as error:
         return _fail(str(error))
@@ -33,7 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail("out of memory; fewer --frames need less")
     except KeyboardInterrupt:
         return _fail("interrupted", 130)
-    return 0
+    return status or 0
 
 
 def _fail(message: str, status: int = 1) -> int:

@@ -8,6 +8,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn
 
+from drivesim.state.weather import KEYS, PRESETS
+
+_SUITE = "a .toml file, as in configs/, or `default` for fog, rain, snow, night and blur"
+
 
 class _Parser(ArgumentParser):
     def __init__(self, **settings: Any) -> None:
@@ -37,6 +41,12 @@ def _whole(text: str) -> int:
     return int(text)
 
 
+def _positive(text: str) -> int:
+    if not text.strip().isdecimal() or not int(text):
+        raise ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
+    return int(text)
+
+
 def _finite(text: str) -> float:
     try:
         if math.isfinite(value := float(text)):
@@ -52,11 +62,73 @@ def _add_scene(command: ArgumentParser) -> None:
 
 def _add_log(command: ArgumentParser) -> None:
     command.add_argument("log", metavar="LOG", type=_path, help="a KITTI raw or tracking folder, as it ships")
+    _add_sequence(command)
+
+
+def _add_sequence(command: ArgumentParser) -> None:
     command.add_argument("--sequence", metavar="S", help="which log to take, where LOG holds several")
 
 
 def _add_frames(command: ArgumentParser) -> None:
     command.add_argument("--frames", metavar="A:B", type=_frames, help="only the log's frames A to B, excluding B")
+
+
+def _add_rendering(command: ArgumentParser) -> None:
+    _add_frames(command)
+    add = command.add_argument
+    add("--rig", metavar="FILE", type=_path, help="a .toml file of sensors, as in sensors/; default: those of the log")
+    add("--sensors", metavar="NAME", nargs="+", help="only these sensors of the rig")
+    add("--seed", metavar="N", type=_whole, default=0, help="for drops, flakes, noise and faults; default: 0")
+
+
+def _add_render(command: ArgumentParser) -> None:
+    _add_scene(command)
+    add = command.add_argument
+    add("-o", "--output", metavar="DIR", type=_path, required=True, help="a new or empty folder, or a suite to resume")
+    add("--format", choices=("kitti", "nuscenes", "coco", "video"), default="kitti", help="default: %(default)s")
+    add("--labels", action="store_true", help="also write masks, depth, normals, flow, point labels and occupancy")
+    add("--shift", metavar="METRES", type=_finite, help="move the car to its left; negative is right")
+    conditions = command.add_mutually_exclusive_group().add_argument
+    conditions(
+        "--weather",
+        metavar="SPEC",
+        help=f"a .toml file, or presets and KEY=NUMBER joined by commas, such as night,rain_mm_h=10; default: as "
+        f"recorded. Presets: {', '.join(PRESETS)}. Keys: {', '.join(KEYS)}",
+    )
+    conditions("--suite", metavar="FILE", help=f"render a folder for each condition of {_SUITE}; resumes if stopped")
+    _add_rendering(command)
+
+
+def _add_perceive(command: ArgumentParser) -> None:
+    _add_scene(command)
+    add = command.add_argument
+    add("-o", "--output", metavar="DIR", type=_path, required=True, help="for index.html and perception.json")
+    source = command.add_mutually_exclusive_group().add_argument
+    source(
+        "--model",
+        metavar="NAME",
+        default="lidar",
+        help="lidar (built in, the default), a Hugging Face detector's name or folder, FILE.py:NAME or MODULE:NAME",
+    )
+    source("--results", metavar="DIR", type=_path, help="from `render --suite`, with your result files in DIR/results")
+    add("--suite", metavar="FILE", default="default", help=_SUITE)
+    add("--baseline", metavar="FILE", type=_path, help="an earlier perception.json; exit with 3 if a score has fallen")
+    add("--tolerance", metavar="T", type=_finite, default=0.02, help="how far a score may fall; default: %(default)s")
+    add(
+        "--log", metavar="LOG", type=_path, help="the scene's log: also compare detections on real and simulated frames"
+    )
+    _add_sequence(command)
+    _add_rendering(command)
+    add("--every", metavar="N", type=_positive, default=1, help="only every Nth frame")
+    add("--min-score", metavar="S", type=_finite, default=0.5, help="from which an object is found; default: 0.5")
+    add("--confident", metavar="S", type=_finite, default=0.7, help="from which a detection is trusted; default: 0.7")
+    add(
+        "--against",
+        choices=("auto", "labels", "clear"),
+        default="auto",
+        help="AP against labels, or consistency with clear weather; auto takes labels where they are complete",
+    )
+    add("--json", action="store_true", help="print one JSON object")
 
 
 def parser() -> ArgumentParser:
@@ -101,13 +173,6 @@ def parser() -> ArgumentParser:
     add("--cameras", metavar="NAME", nargs="+", help="score these cameras only, be they trained on or not")
     add("--lpips", action="store_true", help="add LPIPS; needs the lpips extra, and downloads VGG-16 (553 MB) once")
 
-    render = command("render", "write a scene's camera and LiDAR data along the logged path or beside it")
-    _add_scene(render)
-    add = render.add_argument
-    add("-o", "--output", metavar="DIR", type=_path, required=True, help="a new or empty folder")
-    add("--format", choices=("kitti",), default="kitti", help="kitti is a KITTI raw drive")
-    add("--shift", metavar="METRES", type=_finite, default=0.0, help="move the car to its left; negative is right")
-    _add_frames(render)
-    add("--weather", metavar="SPEC", help="clear, haze, fog, visibility_m=NUMBER or a .toml file; default: as recorded")
-    add("--seed", metavar="N", type=_whole, default=0, help="for random weather effects, of which fog has none")
+    _add_render(command("render", "write a scene's camera and LiDAR data along the logged path or beside it"))
+    _add_perceive(command("perceive", "test a detector under a suite of conditions, and write a page and JSON"))
     return top

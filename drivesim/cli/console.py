@@ -41,3 +41,8 @@ def _lines() -> Report:
 def warn(messages: Iterable[str]) -> None:
     for message in messages:
         print(f"warning: {message}", file=sys.stderr)
+
+
+def aligned(table: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return "\n".join("  ".join([title.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]) for title, *cells in table)

@@ -3,9 +3,11 @@
 import json
 import sys
 from argparse import Namespace
+from functools import partial
 
-from drivesim.cli.console import progress, warn
-from drivesim.cli.evaluate_page import looks_like_page, page, tables
+from drivesim.cli.console import aligned, progress, warn
+from drivesim.cli.evaluate_page import page, tables
+from drivesim.cli.markup import is_document
 from drivesim.cli.outputs import require_file_output, writing
 from drivesim.evaluate import evaluate
 from drivesim.files import atomic_file
@@ -15,7 +17,7 @@ from drivesim.scene.graph import Scene
 
 def run(options: Namespace) -> None:
     if options.output:
-        require_file_output(options.output, "an evaluation page", "evaluation.html", looks_like_page)
+        require_file_output(options.output, "an evaluation page", "evaluation.html", partial(is_document, "evaluation"))
     scene, log = Scene.load(options.scene), open_log(options.log, options.sequence)
     warn(log.warnings)
     with progress() as report:
@@ -23,16 +25,13 @@ def run(options: Namespace) -> None:
         if options.output:
             report("Drawing the page", 1)
             html = page(scene, log, result)
-            with writing(options.output), atomic_file(options.output.resolve()) as partial:
-                partial.write_text(html, "utf-8", newline="\n")
+            with writing(options.output), atomic_file(options.output.resolve()) as draft:
+                draft.write_text(html, "utf-8", newline="\n")
     if options.json:
         print(json.dumps(result, indent=2, allow_nan=False))
     else:
         print(f"{result['log']}: {result['split']['note']}")
         for table in tables(result):
-            widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-            print()
-            for title, *cells in table:
-                print(title.ljust(widths[0]), *map(str.rjust, cells, widths[1:]), sep="  ")
+            print(f"\n{aligned(table)}")
     if options.output:
         print(options.output, file=sys.stderr if options.json else sys.stdout)

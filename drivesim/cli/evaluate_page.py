@@ -1,14 +1,12 @@
 """The evaluation's tables and page."""
 
 from collections.abc import Iterator, Mapping
-from html import escape
-from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 
-from drivesim.cli.markup import diagram_url, document, photo_url
+from drivesim.cli.markup import Table, diagram_url, document, image_figure, photo_url, table
 from drivesim.evaluate.images import ErrorMaps
 from drivesim.evaluate.on_path import IMAGE_SCORES, LPIPS_SCORES, SCAN_SCORES, replay
 from drivesim.evaluate.scans import nearest
@@ -18,15 +16,9 @@ from drivesim.scene.graph import Scene
 from drivesim.writers.birds_eye import birds_eye
 
 Result = Mapping[str, Any]
-Table = list[list[str]]
 
 _SHIFTS_M = (2.0, -2.0, 4.0, -4.0)
 _WORST_LEVELS, _WORST_M = 64, 0.5  # where the colour scales end
-
-
-def looks_like_page(path: Path) -> bool:
-    with path.open("rb") as file:
-        return b'<meta name="generator" content="drivesim evaluation">' in file.read(512)
 
 
 def _number(key: str, value: float | None) -> str:
@@ -54,18 +46,6 @@ def tables(result: Result) -> Iterator[Table]:
             yield [["", *names], ["Resolution", *sizes], ["Frames", *map(str, counts)], *rows]
 
 
-def _table(table: Table) -> str:
-    head, *rows = ([escape(cell) for cell in row] for row in table)
-    lines = "".join(f"<tr><th>{title}<td>{'<td>'.join(cells)}" for title, *cells in rows)
-    return f"<figure><table><tr><th>{'<th>'.join(head)}{lines}</table></figure>"
-
-
-def _figure(title: str, note: str, layout: str, urls: Mapping[str, str]) -> str:
-    images = "".join(f'<img src="{url}" alt="{escape(f"{title}: {what}")}">' for what, url in urls.items())
-    caption = f"<figcaption><span>{escape(title)}</span><span>{escape(note)}</span></figcaption>"
-    return f'<figure>{caption}<div class="{layout}">{images}</div></figure>'
-
-
 def _examples(name: str, sensor: Result, key: str) -> Iterator[tuple[int, str, str]]:
     """The median frame and the worst, so that the page cannot flatter. Each comes with a title and its score."""
     ranked = sorted(sensor["frames"], key=lambda row: row[key] or 0)
@@ -86,7 +66,7 @@ def _pictures(scene: Scene, log: Log, result: Result) -> Iterator[str]:
             real, drawn = captures[frame].load(), replay(scene, name, frame).images[name]
             error = _heat(255 * np.sqrt(ErrorMaps.between(real, drawn).squared))
             urls = {"real": photo_url(real), "rendered": photo_url(drawn), "error": photo_url(error)}
-            yield _figure(title, note, "stack", urls)
+            yield image_figure(title, note, "stack", urls)
 
 
 def _shifted(scene: Scene, result: Result) -> Iterator[str]:
@@ -95,7 +75,7 @@ def _shifted(scene: Scene, result: Result) -> Iterator[str]:
         for shift_m in _SHIFTS_M:
             where = f"{abs(shift_m):g} m to the {'left' if shift_m > 0 else 'right'}"
             image = replay(scene, name, frame, shift_m).images[name]
-            yield _figure(f"{name}, frame {frame}", where, "stack", {where: photo_url(image)})
+            yield image_figure(f"{name}, frame {frame}", where, "stack", {where: photo_url(image)})
 
 
 def _scans(scene: Scene, log: Log, result: Result) -> Iterator[str]:
@@ -108,7 +88,7 @@ def _scans(scene: Scene, log: Log, result: Result) -> Iterator[str]:
                 "rendered": birds_eye(drawn, lidar, vehicle),
                 "error": birds_eye(real, lidar, vehicle, nearest(real.points_m, drawn.points_m)[0] / _WORST_M),
             }
-            yield _figure(title, note, "abreast", {what: diagram_url(view) for what, view in views.items()})
+            yield image_figure(title, note, "abreast", {what: diagram_url(view) for what, view in views.items()})
 
 
 def page(scene: Scene, log: Log, result: Result) -> str:
@@ -118,7 +98,7 @@ def page(scene: Scene, log: Log, result: Result) -> str:
         "evaluation",
         f"{result['log']}: {result['split']['note']}",
         {_title(key): _number(key, result[key]) for key in ("psnr_db", "ssim", "range_median_m", "fscore_10cm")},
-        tables="".join(map(_table, tables(result))),
+        tables="".join(map(table, tables(result))),
         pictures="\n".join(_pictures(scene, log, result)),
         shifted="\n".join(_shifted(scene, result)),
         scans="\n".join(_scans(scene, log, result)),

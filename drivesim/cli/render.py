@@ -1,35 +1,47 @@
 """`drivesim render`"""
 
 from argparse import Namespace
-from collections.abc import Iterator
+from functools import partial
 
 from drivesim.cli.console import progress
 from drivesim.cli.outputs import require_writable, writing
 from drivesim.errors import InputError
+from drivesim.evaluate.perception.drives import frames_among
+from drivesim.evaluate.perception.grid import Job, render_suite
+from drivesim.evaluate.perception.suite import Suite
 from drivesim.files import atomic_folder
-from drivesim.render.observe import observe
 from drivesim.scene.graph import Scene
-from drivesim.state.frame import Frame
+from drivesim.sensors.rig import Rig
+from drivesim.sensors.rig_file import read_rig
 from drivesim.state.weather import Weather
-from drivesim.writers.kitti import write_kitti
 
-_WRITERS = {"kitti": write_kitti}
+
+def chosen(options: Namespace) -> tuple[Scene, Rig, list[int]]:
+    """The scene, and the sensors and frames that the options pick."""
+    rig = options.rig and read_rig(options.rig)
+    scene = Scene.load(options.scene)
+    rig = rig or scene.rig
+    try:
+        return scene, rig.select(options.sensors or rig.sensors), frames_among(scene, options.frames)
+    except InputError as error:
+        raise InputError(f"{options.scene}: {error}") from None
 
 
 def run(options: Namespace) -> None:
+    if options.suite is not None and options.shift is not None:
+        raise InputError("--shift cannot be given with --suite; put shifts_m in the suite's file")
     weather = None if options.weather is None else Weather.parse(options.weather)
-    scene = Scene.load(options.scene)
-    logged = list(scene.recording.frames)
-    numbers = [number for number in logged if options.frames is None or number in options.frames]
-    if not numbers:
-        raise InputError(f"{options.scene}: has none of those --frames; its frames are {logged[0]} to {logged[-1]}")
-
-    def frames() -> Iterator[tuple[int, Frame]]:
-        for done, number in enumerate(numbers):
-            report("Rendering", done / len(numbers))
-            yield number, observe(scene, scene.logged_state(number, options.shift), weather=weather, seed=options.seed)
-
+    suite = None if options.suite is None else Suite.load(options.suite)
+    scene, rig, frames = chosen(options)
+    settings = {"rig": rig, "frames": frames, "format": options.format, "labels": options.labels, "seed": options.seed}
     require_writable(options.output)
-    with writing(options.output), atomic_folder(options.output) as folder, progress() as report:
-        written = _WRITERS[options.format](folder, scene.rig, frames())
-    print(options.output / written.relative_to(folder))
+    with writing(options.output), progress() as report:
+        if suite:
+            paths = list(render_suite(scene, suite, options.output, progress=report, **settings).values())
+        else:
+            with atomic_folder(options.output) as folder:
+                written = Job(scene, **settings).write(
+                    folder, weather, options.shift or 0, partial(report, "Rendering")
+                )
+            paths = [options.output / written]
+    print(*paths, sep="\n")
