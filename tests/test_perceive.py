@@ -234,6 +234,7 @@ def test_a_fall_below_the_baseline_has_its_own_status(run, against):
         ("-o out --min-score 0.9", "no higher than"),
         ("-o out --baseline fog.toml", "fog.toml: cannot be read as JSON"),
         ("-o out --results .", "lacks clear"),
+        ("-o out --model Lidar", "is not lidar, FILE.py:NAME"),
         ("-o out --model gone.py", "FileNotFoundError"),
         ("-o out --model mine.py:nothing", "nothing"),
         ("-o out --model red_cars:SIZE_M", "cannot be called"),

@@ -78,12 +78,15 @@ def _against_distance(suite: Suite, scores: Result) -> Iterator[str]:
 
 def _objects(result: Result, scores: Result) -> Table:
     families = list(scores["resilience_rates"])
+    titles = {None: "kept"} | {
+        n: c["title"] if c["severity"] else "never found" for n, c in result["conditions"].items()
+    }
     rows = [
         [
             found["object"] + (f", shifted {found['shift_m']:+g} m" if found["shift_m"] else ""),
             f"{found['distance_m']:.0f} m",
             f"{found['found_in_clear']} of {found['sightings']}",
-            *(result["conditions"][name]["title"] if name else "kept" for name in map(found["lost_at"].get, families)),
+            *(titles[found["lost_at"][family]] for family in families),
         ]
         for found in sorted(scores["objects"], key=lambda found: -found["sightings"])[:_MOST_OBJECTS]
     ]
@@ -99,8 +102,8 @@ def _failures(scene: Scene, suite: Suite, rig: Rig, seed: int, scores: Result) -
                 side.name: photo_url(picture(scene, rig, side, seed, worst["frame"], worst["camera"], worst[key]))
                 for key, side in (sides | {"boxes": condition}).items()
             }
-            title = f"{condition.name} ({condition.title}), {worst['camera'] or 'from above'}, frame {worst['frame']}"
-            note = f"failing frames: {len(row['failing_frames'])}"
+            title = f"{condition.name}, {worst['camera'] or 'from above'}, frame {worst['frame']}"
+            note = f"{condition.title}; failing frames: {len(row['failing_frames'])}"
             yield image_figure(title, note, "stack" if worst["camera"] else "pair", urls)
 
 

@@ -1,5 +1,6 @@
 """Hugging Face object detectors. They need the `detectors` extra."""
 
+import re
 from importlib.metadata import version
 from pathlib import Path
 
@@ -16,12 +17,15 @@ class HubDetector:
     """By name or from a folder. Code that comes with a model is never run."""
 
     def __init__(self, name: str) -> None:
+        folder = Path(name).expanduser()
+        if not (folder.is_dir() or re.fullmatch(r"\w[\w.-]*/[\w.-]+", name)):
+            raise InputError(f"model {name!r} is not lidar, FILE.py:NAME, MODULE:NAME, a folder or a hub's OWNER/MODEL")
         try:
             import torch
             from transformers import AutoImageProcessor, AutoModelForObjectDetection, logging
         except ImportError:
             raise InputError(f"{name}: a Hugging Face model {_EXTRA}") from None
-        source = str(Path(name).expanduser()) if name.startswith("~") else name
+        source = str(folder) if folder.is_dir() else name
         verbosity = logging.get_verbosity()
         logging.set_verbosity_error()  # it would print a table of unused weights; missing ones are refused below
         try:
