@@ -17,6 +17,7 @@ from drivesim.state.world import WorldState
 
 _INVERSE_DEPTH = 3
 _ONE_SURFACE = 0.1  # of the depth
+_ON_GROUND_M = 0.08
 _IN_BOX = (np.indices((16, 16, 8)).reshape(3, -1).T + 0.5) / (16, 16, 8) - 0.5
 
 
@@ -39,7 +40,7 @@ def label_image(
         visible = layer == index
         whole = visible | ((view.draw([parts[index]], index).alpha > 0.5) & lit)
         stray = specks(whole)
-        _to_background(layer, visible & stray)
+        layer[visible & stray] = STATIC_LAYER
         visible, whole = visible & ~stray, whole & ~stray
         if pixels := int(np.count_nonzero(visible)):
             box = boxes[index - FIRST_ACTOR]
@@ -47,6 +48,7 @@ def label_image(
             shares = 1 - pixels / int(np.count_nonzero(whole)), 1 - float(inside.mean())
             found.append(ImageBox(box, _extent_px(visible), _extent_px(whole), pixels, *shares))
 
+    _settle_ground(scene, view, layer, depth_m)
     classes = legend.classes.take(layer)
     classes[own] = EGO
     facing = normals(camera, depth_m, layer) if dense else None
@@ -63,12 +65,13 @@ def _surface(drawing: Drawing) -> tuple[Front, np.ndarray]:
     return front, np.divide(1, inverse, out=np.full_like(inverse, np.inf), where=front.layer >= 0)
 
 
-def _to_background(layer: np.ndarray, pixels: np.ndarray) -> None:
-    """Give them to the ground where more of it than of the static world lies beside them."""
-    rows, columns = np.divmod(np.flatnonzero(pixels), layer.shape[1])
-    beside = layer[rows[:, None], np.clip(columns[:, None] + np.arange(-8, 9), 0, layer.shape[1] - 1)]
-    on_ground = (beside == GROUND_LAYER).sum(1) > (beside == STATIC_LAYER).sum(1)
-    layer[rows, columns] = np.where(on_ground, GROUND_LAYER, STATIC_LAYER)
+def _settle_ground(scene: Scene, view: View, layer: np.ndarray, depth_m: np.ndarray) -> None:
+    """The static world paints patches of road. What lies on the terrain is ground."""
+    pixels = np.flatnonzero(layer == STATIC_LAYER)
+    points_m = view.seen_m(STATIC_LAYER, pixels, depth_m)
+    low = np.flatnonzero(points_m[:, 2] < scene.terrain.heights_m.max() + _ON_GROUND_M)
+    heights_m = points_m[low, 2] - scene.terrain.height_m(points_m[low, :2])
+    layer.flat[pixels[low[heights_m < _ON_GROUND_M]]] = GROUND_LAYER
 
 
 def _extent_px(mask: np.ndarray) -> tuple[float, float, float, float]:

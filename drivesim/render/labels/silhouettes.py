@@ -5,8 +5,9 @@ import numpy as np
 from drivesim.scene.gaussians import COLOUR, MEAN, OPACITY, Gaussians
 from drivesim.scene.graph import Actor
 
-_SOLE_M, _SILL_M = 0.1, 0.4  # above the floor of the box
+_SOLE_M, _SILL_M = 0.1, 0.25  # above the floor of the box
 _LOW_MARGIN_M, _MARGIN_M = 0.05, 0.25  # around the box, below and above the sill
+_DARK, _FIRMER = 0.25, 2.0  # in sRGB, and in opacity's logit
 _SPECK = 0.02  # of the largest piece of a mask
 
 
@@ -22,6 +23,9 @@ def body_of(actor: Actor, time_s: float) -> Gaussians:
     low = height_m < _SILL_M
     shadow = low & (groups[:, COLOUR] == 0).all(1)
     road = (height_m < min(_SOLE_M, half_m[2] / 2)) | (outside_m > np.where(low, _LOW_MARGIN_M, _MARGIN_M))
+    # In front of its own shadow, a dark flank looks right even when it is half clear, and is fitted so.
+    flank = ~low & (height_m < half_m[2]) & (outside_m < _LOW_MARGIN_M)
+    groups[:, OPACITY][flank & (groups[:, COLOUR].max(1) < _DARK)] += _FIRMER
     groups[:, OPACITY][shadow | road] = -30
     return Gaussians(groups, body.count)
 

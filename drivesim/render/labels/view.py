@@ -43,8 +43,13 @@ class View(NamedTuple):
                 pixels_px, inside = self.camera.project(middle_m + velocities * self._offsets_s(pixels_px))
         return pixels_px, inside
 
-    def in_layer(self, layer: int, pixels_px: np.ndarray, points_m: np.ndarray) -> np.ndarray:
-        """Points that the camera saw at these pixels, in a layer's frame."""
+    def seen_m(self, layer: int, pixels: np.ndarray, depth_m: np.ndarray) -> np.ndarray:
+        """The points of a depth image at these flat indices, in a layer's frame."""
+        pixels_px, points_m = (
+            table.reshape(depth_m.size, -1).take(pixels, 0) for table in pixel_grid(self.camera.grid)
+        )
+        if layer >= 0:  # the sky travels with the camera, so any depth will do for it
+            points_m *= depth_m.take(pixels)[:, None]
         layer_from_camera = invert(self.camera_from_layers[layer]).astype(points_m.dtype)
         found_m = transform(layer_from_camera, points_m)
         if self.rates is not None:
