@@ -4,7 +4,6 @@ import numpy as np
 
 from drivesim.sensors.rig import Rig
 from drivesim.state.labels import CLASSES, Box, Labels
-from drivesim.writers.drive import file_names
 
 LIDAR_TOP = "LIDAR_TOP"
 # A category's place here is its number in lidarseg files, so all of them are listed.
@@ -40,21 +39,21 @@ _HEADINGS_DEG = {"FRONT": 0, "FRONT_LEFT": 55, "FRONT_RIGHT": -55, "BACK_LEFT": 
 
 
 def channels(rig: Rig) -> dict[str, str]:
-    """By sensor name. Tools expect nuScenes' own, so each goes to the sensor named so, or else the first that fits."""
-    usual = {LIDAR_TOP, *(f"CAM_{side}" for side in _HEADINGS_DEG)}
-    fitting = {lidar.name: LIDAR_TOP for lidar in rig.lidars}
+    """By sensor name. The devkit draws only nuScenes' own channels, so those are all given out before any other."""
+    offers = [(lidar.name.upper() != LIDAR_TOP, 0.0, lidar.name, LIDAR_TOP) for lidar in rig.lidars]
     for camera in rig.cameras:
         heading_rad = np.arctan2(camera.ego_from_sensor[1, 2], camera.ego_from_sensor[0, 2])
-        nearest = np.cos(np.radians([*_HEADINGS_DEG.values()]) - heading_rad).argmax()
-        fitting[camera.name] = f"CAM_{[*_HEADINGS_DEG][nearest]}"
-    kinds = {name: channel.split("_")[0] + "_" for name, channel in fitting.items()}
-    own = {name: kinds[name] + safe.upper().removeprefix(kinds[name]) for name, safe in file_names(fitting).items()}
+        for side, side_deg in _HEADINGS_DEG.items():
+            apart = round(1 - np.cos(np.radians(side_deg) - heading_rad), 1)
+            # Of a stereo pair, the first takes the middle and the other the side that it is on.
+            apart += 0.01 * (side_deg * (camera.ego_from_sensor[1, 3] - rig.cameras[0].ego_from_sensor[1, 3]) < 0)
+            offers.append((camera.name.upper() != f"CAM_{side}", apart, camera.name, f"CAM_{side}"))
     given: dict[str, str] = {}
-    for name in sorted(fitting, key=lambda name: own[name] != fitting[name]):
-        channel = own[name] if fitting[name] in given.values() else fitting[name]
-        while channel in given.values() or (channel in usual and channel != fitting[name]):
-            channel += "_"
-        given[name] = channel
+    for _, _, name, channel in sorted(offers, key=lambda offer: offer[:2]):
+        if name not in given and channel not in given.values():
+            given[name] = channel
+    for number, (name, sensor) in enumerate(rig.sensors.items(), 1):
+        given.setdefault(name, f"{'LIDAR' if sensor in rig.lidars else 'CAM'}_{number}")
     return given
 
 

@@ -32,9 +32,9 @@ def write_video(folder: Path, rig: Rig, frames: Frames, truth: Truth | None = No
     # Opened here, as FFmpeg would take a name with a colon for a network address.
     with path.open("xb") as file, av.open(file, "w", format="mp4") as container:
         stream = container.add_stream("libx264", rate=10, options={"crf": "18", "preset": "veryfast", "bf": "0"})
-        stream.width, stream.height = size_px
-        stream.pix_fmt, stream.codec_context.time_base = "yuv420p", _TICK_S
-        stream.codec_context.colorspace = Colorspace.ITU709  # players guess it from the size otherwise
+        codec = stream.codec_context
+        (codec.width, codec.height), codec.pix_fmt, codec.time_base = size_px, "yuv420p", _TICK_S
+        codec.colorspace = Colorspace.ITU709  # players guess it from the size otherwise
         for _, frame in checked(frames, folder):
             picture = av.VideoFrame.from_ndarray(_picture(frame, rig, size_px, places), "rgb24")
             picture = picture.reformat(format="yuv420p", dst_colorspace=Colorspace.ITU709)
