@@ -52,7 +52,7 @@ class ImageLabels:
     boxes: tuple[ImageBox, ...]
     instances: np.ndarray  # uint16 [height, width]
     classes: np.ndarray  # uint8 [height, width]; the sky is empty
-    depth_m: np.ndarray  # float32 [height, width], as the Camera defines it; inf for the sky, 0 for the ego's body
+    depth_m: np.ndarray  # float32 [height, width], as the Camera defines it; inf for the sky, 0 where unknown
     # These two are None unless dense labels were asked for.
     normals: np.ndarray | None  # float32 [height, width, 3], unit, in the camera's axes and facing it; 0 with no depth
     flow_px: np.ndarray | None  # float32 [height, width, 2]: how far each pixel's point moves over `flow_s`, or NaN

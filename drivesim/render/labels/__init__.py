@@ -25,7 +25,7 @@ def label(
 ) -> Labels:
     """The labels for what a rig records in a state of the world. They are the same in every weather.
 
-    Without `dense`, normals, flow and occupancy are left out, which take most of the time. With `rig.select([])`, only
+    Without `dense`, normals, flow and occupancy are left out, to save time. With `rig.select([])`, only
     3D boxes remain. Flow is over `flow_s`, by default the time from one of the log's frames to the next.
     """
     rig = rig or scene.rig
