@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from drivesim.weather.fog import AIRLIGHT
 from gymnasium.utils.env_checker import data_equivalence
 from scipy.spatial.transform import Rotation
 from worlds_by_hand import RIG, actor, arc, lattice, node, scene
@@ -36,7 +37,6 @@ from drivesim.scene.response import Exposure
 from drivesim.sensors.lidar import Lidar
 from drivesim.sensors.rig import Rig
 from drivesim.state.world import WorldState
-from drivesim.weather.fog import AIRLIGHT
 
 TIME_S = 1.05  # a sweep about it lies within one segment of the paths
 EGO = arc(15, start_m=(3, -2, 0), yaw_rad=0.4, turn_rad_s=0.5)

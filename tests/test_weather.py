@@ -2,12 +2,12 @@ import math
 
 import numpy as np
 import pytest
+from drivesim.weather.fog import AIRLIGHT, echo_through, linear_from_srgb, seen_through, srgb_from_linear
 from hypothesis import given
 from hypothesis import strategies as st
 
 from drivesim.errors import InputError
 from drivesim.state.weather import Weather
-from drivesim.weather.fog import AIRLIGHT, echo_through, linear_from_srgb, seen_through, srgb_from_linear
 
 FOG = Weather(visibility_m=50).extinction_per_m
 

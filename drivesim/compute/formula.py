@@ -56,6 +56,26 @@ def dot(a: Values, b: Values) -> Value:
     return sum(rest, first)
 
 
+def mix(a: Value, b: Value, share: Value) -> Value:
+    return a + (b - a) * share
+
+
+def ramp(x: Value, start: Value, end: Value) -> Value:
+    """A smooth step from 0 at `start` to 1 at `end`."""
+    t = np.clip((x - start) * (1 / (end - start)), 0.0, 1.0)
+    return t * t * (3 - 2 * t)
+
+
+def _sin(angle: Value) -> Value:
+    """Good to 1e-5."""
+    turns = angle * (0.5 / np.pi)
+    turns = turns - np.floor(turns + 0.5)
+    square = turns * turns
+    return turns * (
+        6.2830556 + square * (-41.331226 + square * (81.367156 + square * (-74.471775 + square * 32.782837)))
+    )
+
+
 def _arctan2(y: Value, x: Value) -> Value:
     """Good to 2e-5 rad."""
     ratio = np.minimum(abs(x), abs(y)) / np.maximum(np.maximum(abs(x), abs(y)), 1e-30)
@@ -70,6 +90,8 @@ _COMPOSED: dict[Any, Callable[..., Value]] = {
     np.arctan2: _arctan2,
     np.ceil: lambda x: -np.floor(-x),
     np.clip: lambda x, low, high: np.minimum(np.maximum(x, low), high),
+    np.cos: lambda x: _sin(x + np.pi / 2),
+    np.sin: _sin,
     np.exp: lambda x: np.exp2(np.clip(x * (1 / LN_2), -60.0, 60.0)),
     np.power: lambda x, power: x * x if isinstance(power, int) and power == 2 else np.exp2(np.log2(x) * power),
     np.where: lambda test, a, b: Term(np.where, test, a, b) if isinstance(test, Term) else a if test else b,
@@ -186,3 +208,8 @@ def lanewise(formula: Callable[..., Any], variant: str = "") -> Builtin:
 def constants(*numbers: float) -> Builtin:
     """A function for kernels that gives one plane filled with each number."""
     return lanewise(lambda: numbers, str(numbers))
+
+
+@lanewise
+def add_planes(a: Values, b: Values) -> Values:
+    return tuple(x + y for x, y in zip(a, b, strict=True))

@@ -16,9 +16,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 FAST_MATH = ("contract", "reassoc", "nsz", "arcp", "afn")
 _OPTIONS = {"fastmath": set(FAST_MATH), "error_model": "numpy", "no_cfunc_wrapper": True}
 _PACKAGE = Path(__file__).parents[1]
-# The other folders whose formulas and constants end up in each folder's kernels.
+# The other folders and modules whose formulas and constants end up in each folder's kernels.
 _FORMULAS_FROM = {
-    "raster": ("sensors", "scene", "weather", "render/formulas"),
+    "raster": ("sensors", "scene", "weather/colour", "weather/medium", "render/formulas"),
+    "weather": ("raster/gaussian",),
     "render": ("scene", "render/formulas"),
     "render/formulas": ("raster",),
     "fitting/kernels": ("raster", "scene", "render/formulas"),
@@ -29,7 +30,7 @@ _FORMULAS_FROM = {
 def _cache_folder(part: str) -> Path:
     # Numba watches only a kernel's own file, though it inlines code from others.
     folders = ["compute", part, *_FORMULAS_FROM.get(part, ())]
-    sources = sorted(path for folder in folders for path in (_PACKAGE / folder).glob("*.py"))
+    sources = sorted(path for name in folders for end in ("/*.py", ".py") for path in _PACKAGE.glob(name + end))
     digest = hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
     return cache_dir() / "kernels" / digest[:16]
 

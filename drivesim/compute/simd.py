@@ -37,7 +37,7 @@ class Builtin:
     """
 
     def __init__(self, name: str, result: Callable[..., Any], emit: Callable[..., Any]) -> None:
-        self.__name__, self.emit = name, emit
+        self.__name__, self.result, self.emit = name, result, emit
         typer = {"key": self, "generic": lambda _, arguments, keywords: result(*arguments)(*arguments)}
         self._numba_type_ = types.Function(type(name, (AbstractTemplate,), typer))
         lower_builtin(self, types.VarArg(types.Any))(emit)
@@ -200,3 +200,21 @@ write_group = Builtin(
     lambda *_: types.none,
     lambda context, builder, *call: _emit_write_planes(context, builder, *_group_arguments(context, builder, *call)),
 )
+
+
+@cache
+def joined(*readers: Builtin) -> Builtin:
+    """`read(arrays, ...)` gives a tuple of what each reader gives for its own array."""
+
+    def kinds(arrays: Any, *rest: Any) -> list[Any]:
+        return [reader.result(array, *rest) for reader, array in zip(readers, arrays, strict=True)]
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        calls = zip(kinds(*signature.args), signature.args[0], cgutils.unpack_tuple(builder, arguments[0]), strict=True)
+        found = [
+            reader.emit(context, builder, kind(array_type, *signature.args[1:]), [array, *arguments[1:]])
+            for reader, (kind, array_type, array) in zip(readers, calls, strict=True)
+        ]
+        return context.make_tuple(builder, signature.return_type, found)
+
+    return Builtin("_".join(reader.__name__ for reader in readers), lambda *call: types.Tuple(kinds(*call)), emit)

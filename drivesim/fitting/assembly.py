@@ -5,16 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from drivesim.fitting.completion import complete
+from drivesim.fitting.completion import complete, survey_photos
 from drivesim.fitting.evidence import Evidence, Photo
 from drivesim.fitting.lidar import LidarFit
 from drivesim.fitting.pattern import fit_pattern
-from drivesim.fitting.seeding.visual import key_photos
 from drivesim.fitting.visual import VisualFit
 from drivesim.geometry.ground import HeightField
-from drivesim.render.camera import render_image
+from drivesim.render.observe import observe
 from drivesim.scene.graph import Actor, Node, Scene, Sky
-from drivesim.state.weather import Weather
 from drivesim.state.world import WorldState
 
 _PATTERN_PHOTOS = 24  # of each camera
@@ -28,12 +26,12 @@ def _pattern_photos(evidence: Evidence, name: str) -> list[Photo]:
 def cost_in_steps(evidence: Evidence) -> float:
     """About how long `assemble` takes, in training steps, which is a unit that holds on any computer."""
     names = {photo.camera.name for photo in evidence.photos}
-    return 40 + 2 * len(key_photos(evidence)) + sum(15 + len(_pattern_photos(evidence, name)) for name in names)
+    return 40 + len(survey_photos(evidence)) + sum(15 + len(_pattern_photos(evidence, name)) for name in names)
 
 
 def assemble(evidence: Evidence, terrain: HeightField, visual: VisualFit, lidar: LidarFit) -> Scene:
     solids = [node.finished() for node in lidar.nodes]
-    dome, *seen = complete(visual, solids, terrain, key_photos(evidence))
+    dome, *seen = complete(visual, solids, terrain, survey_photos(evidence))
     ground, static, *nodes = map(Node, seen, solids)
     actors = {t.name: Actor(t, node, t.name in evidence.parked) for t, node in zip(evidence.tracks, nodes, strict=True)}
     sky, exposures = Sky(dome, tuple(visual.exposure.sky_colour.tolist())), visual.exposure.exposures()
@@ -42,7 +40,7 @@ def assemble(evidence: Evidence, terrain: HeightField, visual: VisualFit, lidar:
     def pairs(photos: list[Photo]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for photo in photos:
             state = WorldState(photo.time_s, scene.recording.ego, scene.tracks_at(photo.time_s))
-            image, _ = render_image(scene, state, photo.camera, Weather())
+            image = observe(scene, state, scene.rig.select([photo.camera.name])).images[photo.camera.name]
             if photo.body:  # no error there, and so no evidence
                 hidden = photo.body.hidden(photo.camera.width_px, photo.camera.height_px)
                 image[hidden] = photo.pixels[hidden]

@@ -144,7 +144,7 @@ def pulls_around(
         return image_pulls(image, alpha, photo, codes, tone, weights)
     hidden = body.hidden(*alpha.shape[::-1])
     rows, photo = slice(hidden.any(1).argmax(), None), photo.copy()
-    ours = develop(image[:3, rows], alpha[rows], *tone.reshape(3, 3, 1, -1))
+    ours = develop(image[:3, rows], alpha[rows], *tone[-1].reshape(3, 3, 1, -1))
     np.copyto(photo[:, rows], (255 * ours + 0.5).clip(0, 255), "unsafe", hidden[rows])
     pulls = image_pulls(image, alpha, photo, codes, tone, weights)
     pulls.by_image[:, rows] *= ~hidden[rows]

@@ -11,12 +11,12 @@ from drivesim.compute.buffers import scratch
 from drivesim.compute.simd import LANES
 from drivesim.compute.threads import parallel_map
 from drivesim.fitting.alignment.surfels import voxel_keys
-from drivesim.fitting.evidence import Photo
+from drivesim.fitting.evidence import Evidence, Photo
 from drivesim.fitting.seeding.rows import facing, visual_rows
 from drivesim.fitting.seeding.visual import FIRST_ACTOR, GROUND, GROUND_THICKNESS_M, SKY, STATIC
-from drivesim.fitting.shadows import VEHICLES
 from drivesim.fitting.terrain import fill_gaps
 from drivesim.fitting.visual import VisualFit
+from drivesim.geometry.boxes import VEHICLES
 from drivesim.geometry.ground import HeightField
 from drivesim.geometry.poses import invert
 from drivesim.render.camera import draw_camera
@@ -26,7 +26,15 @@ from drivesim.scene.gaussians import COLOUR, LOG_SCALE, MEAN, OPACITY, QUATERNIO
 
 _PROBE_OPACITY = 0.1  # guesses are tried this faint, so that they hide nothing
 _SEEN_SHARE = 0.05  # of its own area that a Gaussian must show to count as seen
+_SURVEY_INTERVAL_S = 0.25
 _COARSE_NODES = 4  # far from any return, the ground gets one Gaussian to this many terrain nodes each way
+
+
+def survey_photos(evidence: Evidence) -> list[Photo]:
+    """A few a second from each camera, and its first and last. Between sparser ones, guesses show at images' edges."""
+    latest = {(photo.camera.name, photo.time_s // _SURVEY_INTERVAL_S): photo for photo in evidence.photos}
+    firsts = {photo.camera.name: photo for photo in reversed(evidence.photos)}
+    return list(dict.fromkeys([*firsts.values(), *latest.values()]))
 
 
 def complete(

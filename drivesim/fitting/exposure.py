@@ -1,18 +1,22 @@
-"""Fitting each photo's exposure and each camera's shading, so that neither is painted into the scene."""
+"""Fitting each photo's exposure and glare, and each camera's shading, so that none is painted into the scene."""
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 
 from drivesim.fitting.evidence import Photo
+from drivesim.fitting.kernels.photometric import Pulls
 from drivesim.fitting.optimiser import Adam
-from drivesim.scene.response import NEUTRAL_EXPOSURE, Exposure, strip_of_columns, tone_table
+from drivesim.scene.response import NEUTRAL_EXPOSURE, VEIL_BANDS, VEIL_STRIPS, Exposure, strip_of_columns, tone_table
 
 _SHADING_RATE = 1e-3
 _STRIPS = 32
 _POWERS = np.vander(np.linspace(-1, 1, _STRIPS), 5)
 _SMOOTH = _POWERS @ np.linalg.pinv(_POWERS)  # onto polynomials
 _SETTING_RATES = np.repeat([2e-3, 6e-4], 3)  # gains, then offsets
+_VEIL_RATE = 0.5
+_VEIL_DRAGS = 0.15, 0.45  # where it brightens and where it darkens: the scene is to be as the photos without glare
 
 
 class ExposureFit:
@@ -22,13 +26,18 @@ class ExposureFit:
         self._times_s = np.array([photo.time_s for photo in photos])
         self._settings = Adam(np.tile(NEUTRAL_EXPOSURE, (len(photos), 1)))
         self._shadings = Adam(np.ones((len(self._names), 3, _STRIPS)))
+        self._veils = np.zeros((len(photos), VEIL_BANDS, 3, VEIL_STRIPS), np.float32)
 
     def tone(self, photo: int, width_px: int) -> np.ndarray:
         shading = self._shadings.values[self._cameras[photo]]
-        return tone_table(self.sky_colour, self._settings.values[photo], shading, width_px)
+        return tone_table(self.sky_colour, self._settings.values[photo], shading, width_px, self._veils[photo])
 
-    def step(self, photo: int, by_tone: np.ndarray, rate: float) -> None:
-        """`by_tone` is the gradient of the gains and offsets in each column."""
+    def step(self, photo: int, pulls: Pulls, rate: float) -> None:
+        by_tone, veil = pulls.by_tone, self._veils[photo]
+        errors = cv2.resize(
+            pulls.errors.reshape(3 * VEIL_BANDS, -1), (VEIL_STRIPS, 3 * VEIL_BANDS), interpolation=cv2.INTER_AREA
+        )
+        veil -= _VEIL_RATE * (errors.reshape(veil.shape) + veil * np.where(veil > 0, *_VEIL_DRAGS))
         self._settings.step(photo, by_tone.sum(1), rate * _SETTING_RATES)
         strips = strip_of_columns(_STRIPS, by_tone.shape[1])
         # Grey and smooth, or it takes up the scene's own colours and edges, which then show as bands in a fog.
@@ -39,7 +48,7 @@ class ExposureFit:
         self._shadings.values[:] = self._shadings.values @ _SMOOTH / self._shadings.values.mean(2, keepdims=True)
 
     def exposures(self) -> dict[str, Exposure]:
-        return {
-            str(name): Exposure(self._times_s[self._cameras == k], self._settings.values[self._cameras == k], shading)
-            for k, (name, shading) in enumerate(zip(self._names, self._shadings.values, strict=True))
-        }
+        def exposure(own: np.ndarray, shading: np.ndarray) -> Exposure:
+            return Exposure(self._times_s[own], self._settings.values[own], shading, veils=self._veils[own])
+
+        return {str(name): exposure(self._cameras == k, self._shadings.values[k]) for k, name in enumerate(self._names)}

@@ -86,6 +86,8 @@ def _check_data(log: Log, held_out: frozenset[int]) -> None:
         cause = "holdout leaves no image to train on" if log.images else "has no camera images to reconstruct from"
         raise InputError(f"{log.name}: {cause}")
     for camera in log.rig.cameras:
+        if camera.name in log.images and camera.fisheye:
+            raise InputError(f"{log.name}: {camera.name} is a fisheye, which can be rendered but not trained on")
         if camera.name in log.images and min(camera.width_px, camera.height_px) < MIN_WIDTH_PX:
             raise InputError(f"{log.name}: the images of {camera.name} must be at least {MIN_WIDTH_PX} pixels each way")
 

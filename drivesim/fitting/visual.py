@@ -130,4 +130,4 @@ class VisualFit:
         rates = np.full(SHEEN.stop, _FINAL_RATE ** max(2.5 * fraction - 1.5, 0))
         rates[MEAN] = _FINAL_MEAN_RATE**fraction
         descend(drawing, pulls.by_image, pulls.by_alpha, trainees, photo.time_s, rates)
-        self.exposure.step(index, pulls.by_tone, rates[-1])
+        self.exposure.step(index, pulls, rates[-1])

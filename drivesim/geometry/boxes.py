@@ -7,6 +7,7 @@ import numpy as np
 from drivesim.geometry.poses import invert, transform
 from drivesim.geometry.trajectory import Trajectory
 
+VEHICLES = frozenset({"car", "van", "truck", "bus", "tram"})
 # Sensors fire up to half a frame before or after the stamp at which a box was annotated.
 _PRESENCE_MARGIN_S = 0.06
 

@@ -48,8 +48,13 @@ def ellipse(
     return footprint(camera, centre, spreads, z, opacity, antialiased)
 
 
-def footprint(camera: Pinhole, centre: Values, spreads: Values, z: Value, opacity: Value, antialiased: bool) -> Splat:
-    """From a splat's centre in pixels, and how far each of its Gaussian's axes reaches along x and along y."""
+def footprint(
+    camera: Pinhole, centre: Values, spreads: Values, z: Value, opacity: Value, antialiased: bool, smear_px: Values = ()
+) -> Splat:
+    """From a splat's centre in pixels, and how far each of its Gaussian's axes reaches along x and along y.
+
+    `smear_px` is the standard deviation, as a vector, of a further blur along one line.
+    """
     (p, q), (u, v) = spreads, centre
     xx, xy, yy = dot(p, p), dot(p, q), dot(q, q)
     # Lagrange's identity: xx * yy - xy * xy would cancel to noise for a needle.
@@ -57,6 +62,10 @@ def footprint(camera: Pinhole, centre: Values, spreads: Values, z: Value, opacit
     sharp = dot(minors, minors)
     determinant = sharp + camera.blur_px2 * (xx + yy + camera.blur_px2)
     xx, yy = xx + camera.blur_px2, yy + camera.blur_px2
+    if smear_px:
+        x, y = smear_px
+        determinant += x * x * yy - 2 * x * y * xy + y * y * xx
+        xx, xy, yy = xx + x * x, xy + x * y, yy + y * y
     if antialiased:
         opacity = opacity * np.sqrt(np.maximum(sharp / determinant, 1e-12))
     log_opacity = np.log2(np.maximum(opacity, 1e-12))

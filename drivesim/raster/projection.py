@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import uint64
 
-from drivesim.compute.formula import Value, Values, constants, lanewise, pull_back
+from drivesim.compute.formula import Value, Values, add_planes, constants, lanewise, pull_back
 from drivesim.compute.jit import kernel
 from drivesim.compute.simd import LANES, Builtin, record_reader, record_writer, scalar_reader, totals, write_planes
-from drivesim.raster.tiles import ROW, TILE_PX, add_planes
+from drivesim.raster.tiles import ROW, TILE_PX
 
 _read_rows, _write_rows = record_reader(ROW), record_writer(ROW)
 

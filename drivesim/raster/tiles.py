@@ -8,7 +8,7 @@ import numpy as np
 from numba import uint32, uint64
 from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
-from drivesim.compute.formula import Values, constants, lanewise
+from drivesim.compute.formula import add_planes, constants
 from drivesim.compute.jit import inline, kernel
 from drivesim.compute.simd import LANES, plane_reader, write_planes
 
@@ -116,11 +116,6 @@ def sort_lists(
 def _take(slots: np.ndarray, slot: int) -> int:
     slots[slot] += 1
     return uint64(slots[slot] - 1)
-
-
-@lanewise
-def add_planes(a: Values, b: Values) -> Values:
-    return tuple(x + y for x, y in zip(a, b, strict=True))
 
 
 @kernel

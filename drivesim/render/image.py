@@ -6,21 +6,20 @@ from numba import float32
 from drivesim.compute.buffers import scratch
 from drivesim.compute.jit import inline, kernel
 from drivesim.compute.threads import parallel_for
-from drivesim.raster.drawing import Drawing
 from drivesim.render.formulas import camera, pattern
-from drivesim.scene.response import PATTERN_UNIT
+from drivesim.scene.response import PATTERN_UNIT, tone_of_row
 
 _develop, _edges = inline(camera.develop), inline(pattern.edges)
 _NO_PATTERN = np.zeros((4, 3, 0, 0), np.int8)
 
 
-def record(drawing: Drawing, tone: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+def record(planes: np.ndarray, alpha: np.ndarray, tone: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     """uint8 [height, width, 3]. A pattern belongs to one grid of pixels, and is left out on any other."""
-    height, width = drawing.alpha.shape
+    height, width = alpha.shape
     if weights is None or weights.shape[2:] != (height, width):
         weights = _NO_PATTERN
     levels, image = scratch((3, height, width)), np.empty((height, width, 3), np.uint8)
-    parallel_for(_expose, height, drawing.image, drawing.alpha, tone, levels, grain=128)
+    parallel_for(_expose, height, planes, alpha, tone, levels, grain=128)
     parallel_for(_quantise, height, levels, weights, image.reshape(height, -1), grain=128)
     return image
 
@@ -31,9 +30,13 @@ def _clip(level: float) -> float:
 
 
 @kernel
-def _expose(first: int, last: int, planes: np.ndarray, alpha: np.ndarray, tone: np.ndarray, levels: np.ndarray) -> None:
-    for c in range(3):
-        for y in range(first, last):
+def _expose(
+    first: int, last: int, planes: np.ndarray, alpha: np.ndarray, table: np.ndarray, levels: np.ndarray
+) -> None:
+    tone = table[0].copy()
+    for y in range(first, last):
+        tone_of_row(table, y, len(alpha), tone)
+        for c in range(3):
             for x in range(alpha.shape[1]):
                 value = _develop(planes[c, y, x], alpha[y, x], tone[c, x], tone[3 + c, x], tone[6 + c, x])
                 levels[c, y, x] = _clip(value * float32(255))

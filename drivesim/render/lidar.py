@@ -19,9 +19,7 @@ from drivesim.scene.graph import Scene
 from drivesim.scene.response import LidarResponse
 from drivesim.sensors.lidar import Lidar
 from drivesim.state.frame import RangeImage
-from drivesim.state.weather import Weather
 from drivesim.state.world import WorldState
-from drivesim.weather.fog import echo_through
 
 WORLD = Trajectory.still(np.eye(4))
 _ONE_SURFACE_M = 0.05
@@ -87,21 +85,26 @@ def echo_chance(drawing: Drawing) -> np.ndarray:
     return drawing.image[CHANCE] / np.maximum(drawing.alpha, 0.5)
 
 
-def render_sweep(scene: Scene, state: WorldState, lidar: Lidar, weather: Weather) -> RangeImage:
+def render_clear_sweep(scene: Scene, state: WorldState, lidar: Lidar, true_mount: np.ndarray) -> RangeImage:
+    """`true_mount` is the ego_from_sensor that it is really fired from."""
+    ego = (
+        state.ego.attached(true_mount @ invert(lidar.ego_from_sensor))
+        if true_mount is not lidar.ego_from_sensor
+        else state.ego
+    )
     parts = [scene.ground.lidar, scene.static.lidar, *(scene.actors[track.name].node.lidar for track in state.actors)]
     paths = [WORLD, WORLD, *(track.path for track in state.actors)]
     response = scene.responses.get(lidar.name)
-    if response is None or response.blocked.shape != (lidar.beams, lidar.columns):  # not the one that was logged
+    if response is None or not scene.rig.carries(lidar):
         response = LidarResponse.ideal(lidar.beams, lidar.columns)
-    sweep = RangeImage(*(np.empty((lidar.beams, lidar.columns), np.float32) for _ in range(2)))
+    sweep = RangeImage(*np.empty((2, lidar.beams, lidar.columns), np.float32))
 
     def render(sector: Sector) -> None:
-        drawing = draw_sector(sector, state.ego, state.time_of(lidar.name), parts, paths, sector.unmeasured)
+        drawing = draw_sector(sector, ego, state.time_of(lidar.name), parts, paths, sector.unmeasured)
         range_m, intensity = surface(drawing)
         intensity = np.clip(response.reported(intensity, response.cells(range_m)), 0, 1)
         range_m += response.range_biases_m[:, None].astype(np.float32)
-        intensity, detected = echo_through(intensity, range_m, weather.extinction_per_m, lidar.max_range_m)
-        detected &= (range_m >= lidar.min_range_m) & (range_m <= lidar.max_range_m)
+        detected = (range_m >= lidar.min_range_m) & (range_m <= lidar.max_range_m)
         detected &= (echo_chance(drawing) > response.min_echo) & ~response.blocked[:, sector.columns]
         sweep.range_m[:, sector.columns] = np.where(detected, range_m, 0)
         sweep.intensity[:, sector.columns] = np.where(detected, intensity, 0)

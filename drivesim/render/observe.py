@@ -1,13 +1,17 @@
 """The one function that the command line, the environment and the demo all render through."""
 
+import numpy as np
+
 from drivesim.errors import InputError
-from drivesim.render.camera import render_image
-from drivesim.render.lidar import render_sweep
+from drivesim.render.photo import render_image
+from drivesim.render.sweep import render_sweep
 from drivesim.scene.graph import Scene
 from drivesim.sensors.rig import Rig
-from drivesim.state.frame import Frame
+from drivesim.state.frame import Frame, RangeImage
 from drivesim.state.weather import Weather
 from drivesim.state.world import WorldState
+from drivesim.weather.conditions import Conditions
+from drivesim.weather.faults import is_dropped
 
 
 def observe(
@@ -15,13 +19,22 @@ def observe(
 ) -> Frame:
     """What a rig's sensors record in a state of the world. It changes nothing, and equal arguments give equal bytes.
 
-    The rig and the weather default to those of the recording. `seed` is for random effects; fog has none.
+    The rig and the weather default to those of the recording. One `seed` holds for a whole drive.
     """
     rig, weather = rig or scene.rig, weather or Weather()
     if unknown := [track.name for track in state.actors if track.name not in scene.actors]:
         raise InputError(f"the scene has no actor named {', '.join(unknown)}")
-    images, observed = {}, {}
+    now = {name: Conditions.of(weather, scene.recording, state.time_of(name)) for name in rig.sensors}
+    frame = Frame(state, {}, {}, {}, frozenset(name for name in now if is_dropped(name, now[name], seed)))
     for camera in rig.cameras:
-        images[camera.name], observed[camera.name] = render_image(scene, state, camera, weather)
-    sweeps = {lidar.name: render_sweep(scene, state, lidar, weather) for lidar in rig.lidars}
-    return Frame(state, images, sweeps, observed)
+        name, shape = camera.name, (camera.height_px, camera.width_px)
+        if name in frame.dropped:
+            frame.images[name], frame.observed[name] = np.zeros((*shape, 3), np.uint8), np.ones(shape, np.float32)
+        else:
+            frame.images[name], frame.observed[name] = render_image(scene, state, camera, now[name], seed)
+    for lidar in rig.lidars:
+        if lidar.name in frame.dropped:
+            frame.sweeps[lidar.name] = RangeImage(*np.zeros((2, lidar.beams, lidar.columns), np.float32))
+        else:
+            frame.sweeps[lidar.name] = render_sweep(scene, state, lidar, now[lidar.name], seed)
+    return frame

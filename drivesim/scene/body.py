@@ -21,13 +21,13 @@ class Body:
             self._layers[size] = picture[..., :3].copy(), picture[..., 3] / np.float32(255)
         return self._layers[size]
 
-    def draw(self, image: np.ndarray, observed: np.ndarray) -> None:
+    def draw(self, image: np.ndarray, observed: np.ndarray, brightness: float = 1.0) -> None:
         """Over an image, in place."""
         import cv2
 
         colours, cover = self._layer(*observed.shape[::-1])
         rows = slice(-len(cover), None)
-        image[rows] = cv2.blendLinear(colours, image[rows], cover, 1 - cover)
+        image[rows] = cv2.blendLinear(cv2.convertScaleAbs(colours, alpha=brightness), image[rows], cover, 1 - cover)
         observed[rows] += cover * (1 - observed[rows])
 
     def hidden(self, width_px: int, height_px: int, margin_px: int = 1) -> np.ndarray:

@@ -4,11 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from drivesim.compute.jit import inline
 from drivesim.scene.body import Body
 
 NEUTRAL_EXPOSURE = np.array([1.0, 1.0, 1.0, 0.0, 0.0, 0.0])
+NO_VEIL = np.zeros((1, 3, 1))
 PATTERN_UNIT = 1 / 64
 RANGE_BINS = 16
+VEIL_BANDS, VEIL_STRIPS = 8, 48
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +23,7 @@ class Exposure:
     shading: np.ndarray  # [3, strips]: a further gain from the left edge to the right, such as a lens's vignette
     pattern: np.ndarray | None = None  # int8 [4, 3, height, width], in PATTERN_UNITs: see formulas.pattern
     body: Body | None = None  # the car's own, drawn over the image
+    veils: np.ndarray | None = None  # [N, bands, 3, strips]: further offsets, from glare in the lens
 
     @classmethod
     def ideal(cls) -> "Exposure":
@@ -28,17 +32,42 @@ class Exposure:
     def at(self, time_s: float) -> np.ndarray:
         return np.array([np.interp(time_s, self.times_s, column) for column in self.settings.T])
 
+    def veil_at(self, time_s: float) -> np.ndarray:
+        if self.veils is None:
+            return NO_VEIL
+        whole, share = divmod(np.interp(time_s, self.times_s, np.arange(len(self.veils))), 1)
+        return self.veils[int(whole)] * (1 - share) + self.veils[int(np.ceil(whole + share))] * share
+
 
 def strip_of_columns(strips: int, width_px: int) -> np.ndarray:
     return np.arange(width_px) * strips // width_px
 
 
-def tone_table(sky: np.ndarray, setting: np.ndarray, shading: np.ndarray, width_px: int) -> np.ndarray:
-    """float32 [9, width]: for each column of an image, the sky's colour, the gains and the offsets."""
-    table = np.repeat(np.concatenate([sky, setting], dtype=np.float32)[:, None], width_px, 1)
-    centres = (np.arange(width_px) + 0.5) * shading.shape[1] / width_px - 0.5
-    table[3:6] *= [np.interp(centres, np.arange(len(gains)), gains) for gains in shading]
+def tone_table(
+    sky: np.ndarray, setting: np.ndarray, shading: np.ndarray, width_px: int, veil: np.ndarray = NO_VEIL
+) -> np.ndarray:
+    """float32 [bands, 9, width]: for each band of rows and each column, the sky's colour, the gains and the offsets."""
+    import cv2
+
+    def widened(strips: np.ndarray) -> np.ndarray:
+        rows = strips.reshape(-1, strips.shape[-1]).astype(np.float32)
+        return cv2.resize(rows, (width_px, len(rows))).reshape(*strips.shape[:-1], width_px)
+
+    table = np.empty((len(veil), 9, width_px), np.float32)
+    table[:] = np.append(sky, setting)[:, None]
+    table[:, 3:6] *= widened(shading)
+    table[:, 6:] += widened(veil)
     return table
+
+
+@inline
+def tone_of_row(table: np.ndarray, y: int, height_px: int, tone: np.ndarray) -> None:
+    """Set the offsets in a copy of one band of a table to those of an image's row."""
+    band = min(max((y + 0.5) * len(table) / height_px - 0.5, 0.0), len(table) - 1.0)
+    above, below, share = table[int(band)], table[int(np.ceil(band))], np.float32(band % 1)
+    for c in range(6, 9):
+        for x in range(tone.shape[1]):
+            tone[c, x] = above[c, x] + (below[c, x] - above[c, x]) * share
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,7 +23,7 @@ from drivesim.scene.deformation import Deformation
 from drivesim.scene.gaussians import Gaussians
 from drivesim.scene.graph import Actor, Node, Recording, Scene, Sky
 from drivesim.scene.manifest import VERSION, ActorRecord, Header, Manifest, ResponseRecord
-from drivesim.scene.response import RANGE_BINS, Exposure, LidarResponse
+from drivesim.scene.response import RANGE_BINS, VEIL_BANDS, VEIL_STRIPS, Exposure, LidarResponse
 from drivesim.sensors.camera import Camera
 from drivesim.sensors.lidar import Lidar
 from drivesim.sensors.rig import Rig, Vehicle
@@ -111,6 +111,8 @@ def _write(parts: Writer, scene: Scene) -> None:
         parts.array(f"exposures/{k}/shading", exposure.shading)
         if exposure.pattern is not None:
             parts.array(f"exposures/{k}/pattern", exposure.pattern, BYTE)
+        if exposure.veils is not None:
+            parts.array(f"exposures/{k}/veils", exposure.veils, SINGLE)
         if exposure.body:
             parts.array(f"exposures/{k}/body", exposure.body.picture, LEVEL)
     for k, response in enumerate(scene.responses.values()):
@@ -213,7 +215,9 @@ def _read_exposure(parts: Reader, folder: str) -> Exposure:
     if not shading.size:
         raise ValueError(f"{folder}/shading is empty")
     pattern = parts.array(name, 4, 3, None, None, types=BYTE).copy() if parts.has_array(name) else None
-    return Exposure(times_s, np.hstack(halves), shading, pattern, _read_body(parts, f"{folder}/body"))
+    name = f"{folder}/veils"
+    veils = parts.array(name, len(times_s), VEIL_BANDS, 3, VEIL_STRIPS, types=SINGLE) if parts.has_array(name) else None
+    return Exposure(times_s, np.hstack(halves), shading, pattern, _read_body(parts, f"{folder}/body"), veils)
 
 
 def _read_body(parts: Reader, name: str) -> Body | None:

@@ -14,8 +14,8 @@ PRESETS: dict[str, dict[str, float]] = {
     "clear": {},
     "overcast": {"overcast": 1},
     "haze": {"visibility_m": 400},
-    "fog": {"visibility_m": 60},
-    "wet": {"water_mm": 1.5},
+    "fog": {"visibility_m": 60, "overcast": 1},
+    "wet": {"water_mm": 1.5, "overcast": 1},
     "rain": {"rain_mm_h": 25},
     "snow": {"snow_mm_h": 2},
     "low-sun": {"sun_elevation_deg": 6},
@@ -25,13 +25,8 @@ PRESETS: dict[str, dict[str, float]] = {
 }
 
 
-def _within(low: float, high: float, default: float | None = None, between: Any = (float, float)) -> Any:
-    """`between` is the scale on which the value changes steadily, and its inverse."""
-    return field(default=default, metadata={"range": (low, high), "between": between})
-
-
-def _inverse(value: float) -> float:
-    return 1 / value if value else math.inf
+def _within(low: float, high: float, default: float | None = None) -> Any:
+    return field(default=default, metadata={"range": (low, high)})
 
 
 @dataclass(frozen=True)
@@ -41,8 +36,8 @@ class Weather:
     A field that is None follows from the others.
     """
 
-    visibility_m: float = _within(1, math.inf, math.inf, (_inverse, _inverse))  # of fog alone, at the ground
-    fog_height_m: float = _within(1, math.inf, math.inf, (_inverse, _inverse))  # over which it thins by a factor e
+    visibility_m: float = _within(1, math.inf, math.inf)  # of fog alone, at the ground
+    fog_height_m: float = _within(1, math.inf, math.inf)  # over which it thins by a factor e
     fog_patchiness: float = _within(0, 1, 0.0)
     rain_mm_h: float = _within(0, 200, 0.0)
     snow_mm_h: float = _within(0, 10, 0.0)  # as melted water
@@ -51,14 +46,14 @@ class Weather:
     water_mm: float | None = _within(0, 10)  # on the road
     snow_cover: float | None = _within(0, 1)
     overcast: float | None = _within(0, 1)
-    lux: float | None = _within(1e-3, 1.3e5, None, (math.log, math.exp))  # from sun and sky, on the ground
+    lux: float | None = _within(1e-3, 1.3e5)  # from sun and sky, on the ground
     sun_elevation_deg: float | None = _within(0, 90)
     sun_heading_deg: float = _within(-360, 360, 10.0)  # left of the log's first heading
     headlamps: float | None = _within(0, 1)  # of every vehicle
     street_lamp_lux: float | None = _within(0, 100)  # under a lamp
     exposure_ms: float | None = _within(0, 200)
     readout_ms: float | None = _within(0, 100)
-    focus_m: float | None = _within(0.05, math.inf, None, (_inverse, _inverse))
+    focus_m: float | None = _within(0.05, math.inf)
     resolution_scale: float = _within(0.02, 1, 1.0)
     jpeg_quality: float | None = _within(1, 100)
     lens_drops: float | None = _within(0, 1)
@@ -89,10 +84,6 @@ class Weather:
         """The fields that differ from their defaults."""
         return {f.name: getattr(self, f.name) for f in fields(self) if getattr(self, f.name) != f.default}
 
-    @property
-    def extinction_per_m(self) -> float:
-        return math.log(20) / self.visibility_m
-
     @classmethod
     def parse(cls, spec: "str | Path | Weather") -> "Weather":
         """From presets and `key=value`, joined by commas, or from a TOML file of the same keys."""
@@ -109,7 +100,7 @@ class Weather:
 
     @classmethod
     def of(cls, values: dict[str, Any]) -> "Weather":
-        """From a file's table. `preset` names presets to start from; each of `later` has a `time_s` and what changes."""
+        """From a file's table. `preset` names presets to start from. Each of `later` has a `time_s` and changes."""
         changes = values.get("later", [])
         if not isinstance(changes, list) or not all(isinstance(step, dict) and "time_s" in step for step in changes):
             raise InputError("weather: each [[later]] must be a table with a time_s")

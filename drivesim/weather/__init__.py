@@ -1,1 +1,1 @@
-"""What the air does to light."""
+"""What air, water, light and faults do to what the sensors record."""

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import uint64
 
-from drivesim.compute.formula import Value, Values, lanewise
+from drivesim.compute.formula import Value, Values, add_planes, lanewise
 from drivesim.compute.jit import kernel
 from drivesim.compute.simd import LANES, plane_reader, write_planes
 
@@ -34,11 +34,6 @@ def _update(value: Values, gradient: Values, moments: Values, pace: Values, rule
     square += active * (1 - _MEMORY) * (gradient[0] * gradient[0] + 1e-20 - square)
     moved = value[0] - rate * step * (mean / (np.sqrt(square) + 1e-15) + drag * value[0])
     return (np.clip(moved, low, np.minimum(ceiling, high)),), (mean, square)
-
-
-@lanewise
-def _add(a: Values, b: Values) -> Values:
-    return (a[0] + b[0],)
 
 
 @kernel
@@ -72,7 +67,7 @@ def adam_step(
         write_planes(tallies, tally_at * LANES, 0, visits)
         for k in range(tallies.shape[1] - TALLIES):
             at = (tally_at + TALLIES + k) * LANES
-            total = _add(_read_one(tallies, at, 0), _read_one(gradients, (gradient_at + columns + k) * LANES, 0))
+            total = add_planes(_read_one(tallies, at, 0), _read_one(gradients, (gradient_at + columns + k) * LANES, 0))
             write_planes(tallies, at, 0, total)
         for k in range(columns):
             at, moment_at = (value_at + k) * LANES, 2 * (group * columns + k) * LANES

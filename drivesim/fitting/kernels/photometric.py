@@ -3,17 +3,18 @@
 It is a robust colour error, the structural dissimilarity of brightness, and the error in log depth where that is known.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from drivesim.compute.buffers import scratch
-from drivesim.compute.formula import Value, Values, detach, dot, lanewise, pull_back
+from drivesim.compute.formula import Value, Values, add_planes, detach, dot, lanewise, pull_back
 from drivesim.compute.jit import kernel
 from drivesim.compute.simd import LANES, plane_reader, write_planes
-from drivesim.compute.threads import parallel_for, parallel_map, spans
-from drivesim.raster.tiles import add_planes
+from drivesim.compute.threads import parallel_for, parallel_map
 from drivesim.render.formulas.camera import develop
+from drivesim.scene.response import VEIL_BANDS, tone_of_row
 
 MIN_WIDTH_PX = LANES
 _RADIUS = 3
@@ -21,9 +22,10 @@ _WINDOW = np.exp(-0.5 * (np.arange(-_RADIUS, _RADIUS + 1) / 1.5) ** 2)
 _TAPS = (_WINDOW / _WINDOW.sum()).tolist()
 _LANE = np.arange(LANES, dtype=np.float32)
 _DEPTH_CODES_M = 30_000  # a code is 1 + this / depth; so 1 is the sky, and 0 is left for unknown
+_GLARE_STEP = 0.08  # larger errors are those of edges and not of glare
 _FAR_M = 100.0  # depths beyond this count as much alike
 _read_1, _read_2, _read_3, _read_4, _read_window = map(plane_reader, (1, 2, 3, 4, len(_TAPS)))
-_read_7, _read_9 = plane_reader(7), plane_reader(9)
+_read_9, _read_10 = plane_reader(9), plane_reader(10)
 
 
 class Weights(NamedTuple):
@@ -41,6 +43,7 @@ class Pulls(NamedTuple):
     by_alpha: np.ndarray
     by_tone: np.ndarray  # [6, width]: of the gains and offsets
     squared_error: float  # the mean
+    errors: np.ndarray  # [bands, 3, width]: the mean in each band of rows, with large ones cut down
 
 
 def depth_codes(inverse_depth: np.ndarray, sky: np.ndarray) -> np.ndarray:
@@ -92,16 +95,18 @@ def _pulls(pixel: Values, structure: Values, tone: Values, weights: Values, lane
     loss = weight.colour * np.sqrt(squared + weight.knee**2) + depth_weight * np.sqrt(np.log2(ratio) ** 2 + 1e-3)
     loss += weight.structure * x * detach(by_mean + 2 * x * by_squares + y * by_product)
     gradients = pull_back((loss,), (1.0,), (*drawn, alpha, *tone[3:]))
-    return gradients[:4], gradients[4:5], [np.where(lane[0] >= skip, part, 0.0) for part in (*gradients[5:], squared)]
+    sums = *gradients[5:], squared, *(np.clip(error, -_GLARE_STEP, _GLARE_STEP) for error in errors)
+    return gradients[:4], gradients[4:5], [np.where(lane[0] >= skip, part, 0.0) for part in sums]
 
 
 @kernel
 def _brightness_rows(
-    first: int, last: int, pixels: tuple[np.ndarray, ...], tone: np.ndarray, padded: np.ndarray
+    first: int, last: int, pixels: tuple[np.ndarray, ...], table: np.ndarray, padded: np.ndarray
 ) -> None:
     image, alpha, photo, _ = pixels
-    width = alpha.shape[1]
+    width, tone = alpha.shape[1], table[0].copy()
     for y in range(first, last):
+        tone_of_row(table, y, len(alpha), tone)
         for start in range(0, width, LANES):
             x = min(start, width - LANES)  # the last run overlaps the one before it
             at = y * width + x
@@ -139,15 +144,17 @@ def _pull_rows(
     first: int,
     last: int,
     pixels: tuple[np.ndarray, ...],
-    tone: np.ndarray,
+    table: np.ndarray,
     weights: tuple[float, ...],
     padded: np.ndarray,
     pulls: np.ndarray,
 ) -> np.ndarray:
     image, alpha, photo, codes = pixels
     pitch, plane, line = padded.shape[2], padded[0].size, np.empty((3, padded.shape[2]), np.float32)
-    width, size, by_column = alpha.shape[1], alpha.size, np.zeros((7, alpha.shape[1]), np.float32)
+    width, size, by_column = alpha.shape[1], alpha.size, np.zeros((10, alpha.shape[1]), np.float32)
+    tone = table[0].copy()
     for y in range(first, last):
+        tone_of_row(table, y, len(alpha), tone)
         for k in range(3):
             for x in range(0, pitch, LANES):
                 write_planes(
@@ -163,7 +170,7 @@ def _pull_rows(
             )
             write_planes(pulls, at, size, by_image)
             write_planes(pulls, 4 * size + at, 0, by_alpha)
-            write_planes(by_column, x, width, add_planes(_read_7(by_column, x, width), sums))
+            write_planes(by_column, x, width, add_planes(_read_10(by_column, x, width), sums))
     return by_column
 
 
@@ -178,5 +185,7 @@ def image_pulls(
     parallel_for(_brightness_rows, height, pixels, tone, padded, grain=90)
     parallel_for(_structure_rows, height, width, padded, grain=90)
     arguments = pixels, tone, tuple(map(float, weights)), padded, pulls
-    sums = np.sum(parallel_map(lambda span: _pull_rows(span[0], span[1], *arguments), spans(height, 90)), 0)
-    return Pulls(pulls[:4], pulls[4], sums[:6], float(sums[6].sum()) / alpha.size)
+    edges = (np.arange(VEIL_BANDS + 1) * height // VEIL_BANDS).tolist()
+    by_band = np.array(parallel_map(lambda band: _pull_rows(band[0], band[1], *arguments), pairwise(edges)))
+    sums, errors = by_band.sum(0), by_band[:, 7:] * (VEIL_BANDS / height)
+    return Pulls(pulls[:4], pulls[4], sums[:6], float(sums[6].sum()) / alpha.size, errors)

@@ -10,8 +10,7 @@ from drivesim.compute.threads import parallel_map
 from drivesim.fitting.evidence import Evidence, Photo, belongs
 from drivesim.fitting.seeding.depth import dense_depth, lidar_depth, sky_mask
 from drivesim.fitting.seeding.rows import facing, visual_rows
-from drivesim.fitting.shadows import VEHICLES
-from drivesim.geometry.boxes import Track
+from drivesim.geometry.boxes import VEHICLES, Track
 from drivesim.geometry.ground import HeightField
 from drivesim.geometry.poses import invert, transform
 from drivesim.scene.gaussians import COLOUR, LOG_SCALE, MEAN, VISUAL_COLUMNS

@@ -53,9 +53,9 @@ def _pose_at(motion: Values, progress: Value) -> Values:
 def settings(lidar: Lidar, columns: int, sweep_from_nodes: np.ndarray, head_from_sweep: np.ndarray) -> np.ndarray:
     """One row for each node, from poses at both ends of a sector of so many columns."""
     slab_beams = BLOCK_PX * math.ceil(lidar.beams / (BLOCK_PX * _SLABS))
-    starts = np.minimum(np.arange(_SLABS) * slab_beams, lidar.beams - 1)
     table = np.stack([np.tan(lidar.elevations_rad), lidar.origins_m[:, 1]], 1)
-    edges = np.hstack([np.maximum.reduceat(table, starts), np.minimum.reduceat(table, starts)])
+    slabs = table[np.minimum(np.arange(_SLABS * slab_beams), lidar.beams - 1)].reshape(_SLABS, -1, 2)
+    edges = np.hstack([slabs.max(1), slabs.min(1)])
     side_m = np.abs(lidar.origins_m[:, 0]).max()
     rows = np.empty((len(sweep_from_nodes), _EDGES.stop), np.float32)
     rows[:, _NODE], rows[:, _HEAD] = linear_motion(sweep_from_nodes), linear_motion(head_from_sweep)

@@ -12,10 +12,18 @@ from drivesim.sensors import fisheye
 from drivesim.sensors.camera import Camera
 from drivesim.sensors.lens import distort
 
-SETTINGS = 29
+SETTINGS = 33
 _LATEST = 0.5 + FRUSTUM_MARGIN  # of the readout: lines farther outside the image share one time
 _LEAST_CLOSING = 0.3  # a thing that keeps pace with the readout would be stretched without end
+_LONGEST_SMEAR = 0.03  # of the focal length, as a standard deviation
 _WIDEST_RAD, _INWARD = 0.3, 1.25  # see _drawn_in; they balance haze above the horizon against gaps in coarse ground
+
+
+class Blur(NamedTuple):
+    exposure_s: Value = 0.0
+    aperture_px_m: Value = 0.0  # the focal length in pixels times the aperture's diameter
+    focus_per_m: Value = 0.0
+    deferred_px: Value = 0.0  # so much of every circle of confusion is left to a filter on the image
 
 
 class Optics(NamedTuple):
@@ -26,18 +34,19 @@ class Optics(NamedTuple):
     rate: Values  # of camera_from_node's top rows, per second
     fisheye_rad: Value  # from the axis to the image circle; 0 for any other lens
     fisheye: Values  # its coefficients
+    blur: Blur
 
     @classmethod
     def of(cls, row: Values) -> "Optics":
-        return cls(row[:5], row[5], row[6:10], row[10:12], row[12:24], row[24], row[25:SETTINGS])
+        return cls(row[:5], row[5], row[6:10], row[10:12], row[12:24], row[24], row[25:29], Blur(*row[29:SETTINGS]))
 
 
-def settings(camera: Camera, rates: np.ndarray) -> np.ndarray:
+def settings(camera: Camera, rates: np.ndarray, blur: Blur) -> np.ndarray:
     """One row for each node's rate [4, 4]."""
     shared = [*camera.distortion, camera.radius_limit, *camera.field, *camera.readout_xy_s]
     curved = [camera.fisheye.field_rad / 2, *camera.fisheye.coefficients] if camera.fisheye else [0.0] * 5
     each = len(rates), 1
-    return np.hstack([np.tile(shared, each), rates[:, :3].reshape(-1, 12), np.tile(curved, each)])
+    return np.hstack([np.tile(shared, each), rates[:, :3].reshape(-1, 12), np.tile([*curved, *blur], each)])
 
 
 def _flat(optics: Optics, point: Values, steps: list[Values]) -> list[Values]:
@@ -108,12 +117,18 @@ def ellipse(pose: Values, camera: Pinhole, optics: Optics, mean: Values, axes: l
     # Its far side is read out later than its near side, and has moved on by then.
     delays_s = [dot(per_px_s, step) * stretch for step in moves]
     spreads = [[step[k] + flow[k] * delay_s for step, delay_s in zip(moves, delays_s, strict=True)] for k in (0, 1)]
-    return footprint(camera, centre, spreads, _depth_m(optics, point), opacity, antialiased=True)
+    blur, depth_m = optics.blur, _depth_m(optics, point)
+    circle_px = blur.aperture_px_m * (1 / depth_m - blur.focus_per_m)
+    camera = camera._replace(blur_px2=camera.blur_px2 + np.maximum(circle_px**2 - blur.deferred_px**2, 0.0) / 16)
+    # The flow of what is passing out of view at the side is without bound.
+    smear_s = np.minimum(blur.exposure_s * 12**-0.5, _LONGEST_SMEAR * camera.fx_px / np.sqrt(dot(flow, flow) + 1e-6))
+    return footprint(camera, centre, spreads, depth_m, opacity, True, [speed * smear_s for speed in flow])
 
 
 def nearby(pose: Values, camera: Pinhole, optics: Optics, mean: Values, reach_m: Value) -> Value:
     point, velocity = move(pose, mean), move(optics.rate, mean)
-    travel_m = _LATEST * abs(optics.readout_s[0] + optics.readout_s[1]) * np.sqrt(dot(velocity, velocity))
+    open_s = _LATEST * abs(optics.readout_s[0] + optics.readout_s[1]) + optics.blur.exposure_s
+    travel_m = open_s * np.sqrt(dot(velocity, velocity))
     spread_m = 1.5 * reach_m + travel_m  # lens and shutter may stretch it
     near = (point[2] + travel_m > camera.near_m) & (optics.fisheye_rad <= 0)
     for k, focal in enumerate((camera.fx_px, camera.fy_px)):

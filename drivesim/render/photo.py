@@ -1,0 +1,72 @@
+"""A camera's picture: the light, then its lens, its sensor and the logged camera's own traits."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from drivesim.compute.formula import mix, ramp
+from drivesim.geometry.poses import invert
+from drivesim.render.image import record
+from drivesim.render.light import Instant, instants
+from drivesim.scene.graph import Scene
+from drivesim.scene.response import NEUTRAL_EXPOSURE, Exposure, tone_table
+from drivesim.sensors.camera import Camera
+from drivesim.state.world import WorldState
+from drivesim.weather import faults, lens, sensor
+from drivesim.weather.chance import stream
+from drivesim.weather.conditions import Conditions
+from drivesim.weather.planes import quartered, resized
+
+
+def render_image(
+    scene: Scene, state: WorldState, camera: Camera, conditions: Conditions, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The sRGB image as uint8 [height, width, 3], and how well the log observed each pixel, from 0 to 1."""
+    time_s = state.time_of(camera.name)
+    exposure = (scene.rig.carries(camera) and scene.exposures.get(camera.name)) or Exposure.ideal()
+    camera = faults.as_mounted(camera, conditions, seed)
+    if conditions.readout_s >= 0:
+        camera = replace(camera, readout_s=conditions.readout_s)
+    parts = instants(time_s, conditions)
+    first = Instant(scene, state, camera, seed, *parts[0])
+    observed, body_brightness = first.drawing.image[3].copy(), 1.0
+
+    if conditions.shaded or len(parts) > 1 or conditions.defocus or conditions.lens_drops or conditions.dirt:
+        light = first.light()
+        for part in parts[1:]:
+            light += Instant(scene, state, camera, seed, *part).light()
+        if len(parts) > 1:
+            light /= len(parts)
+        planes, white_lux = _through_lens(light, camera, conditions, seed)
+        alpha, gap, body_brightness = observed, np.zeros(3), min((conditions.lux / white_lux) ** (1 / 2.2), 1)
+    else:
+        planes, alpha, gap = first.drawing.image, first.drawing.alpha, first.gap_colour
+
+    # The log's exposure and glare answered its own light.
+    setting = mix(exposure.at(time_s), NEUTRAL_EXPOSURE, conditions.overcast)
+    as_logged = 0.0 if conditions.fog_per_m else (1 - conditions.overcast) * (not conditions.relit)
+    veil = exposure.veil_at(time_s) * (as_logged * _nearness(scene, state, time_s))
+    image = record(planes, alpha, tone_table(gap, setting, exposure.shading, camera.width_px, veil), exposure.pattern)
+    if exposure.body:
+        exposure.body.draw(image, observed, body_brightness)
+    if camera.blind is not None:
+        image[camera.blind], observed[camera.blind] = 0, 1
+    return faults.transmitted(image, conditions), observed
+
+
+def _through_lens(light: np.ndarray, camera: Camera, conditions: Conditions, seed: int) -> tuple[np.ndarray, float]:
+    """sRGB planes, and the light that came out as white."""
+    if circle_px := lens.least_circle_px(camera, conditions):
+        lens.defocus(light, circle_px)
+    small = quartered(light)
+    white_lux = sensor.white_lux(small, conditions)
+    overlay = resized(lens.overlay(small, white_lux, camera.name, conditions, seed), camera.width_px, camera.height_px)
+    rng = stream(seed, f"noise of {camera.name}", conditions.elapsed_s)
+    return sensor.expose(light, overlay, white_lux, camera, conditions, rng), white_lux
+
+
+def _nearness(scene: Scene, state: WorldState, time_s: float) -> float:
+    """1 where the car is just as it was in the log, and 0 from a metre or nine degrees away."""
+    logged_from_ego = invert(scene.recording.ego.at(time_s)) @ state.ego.at(time_s)
+    moved_m, turned_rad = np.linalg.norm(logged_from_ego[:3, 3]), np.linalg.norm(logged_from_ego[:3, 0] - (1, 0, 0))
+    return float(ramp(moved_m, 1.0, 0.1) * ramp(turned_rad, 0.15, 0.02))
