@@ -18,7 +18,7 @@ PRESETS: dict[str, dict[str, float]] = {
     "wet": {"water_mm": 1.5, "overcast": 1},
     "rain": {"rain_mm_h": 25},
     "snow": {"snow_mm_h": 2},
-    "low-sun": {"sun_elevation_deg": 6},
+    "low-sun": {"sun_elevation_deg": 8},
     "dusk": {"lux": 40},
     "night": {"lux": 0.3},
     "blur": {"exposure_ms": 40},
@@ -48,7 +48,7 @@ class Weather:
     overcast: float | None = _within(0, 1)
     lux: float | None = _within(1e-3, 1.3e5)  # from sun and sky, on the ground
     sun_elevation_deg: float | None = _within(0, 90)
-    sun_heading_deg: float = _within(-360, 360, 10.0)  # left of the log's first heading
+    sun_heading_deg: float = _within(-360, 360, 0.0)  # left of the log's first heading
     headlamps: float | None = _within(0, 1)  # of every vehicle
     street_lamp_lux: float | None = _within(0, 100)  # under a lamp
     exposure_ms: float | None = _within(0, 200)

@@ -126,7 +126,7 @@ def _steady(weather: Weather, heading_rad: float) -> Conditions:
         sun_elevation_rad=elevation_rad,
         sun_heading_rad=heading_rad + math.radians(weather.sun_heading_deg),
         headlamps=given(weather.headlamps, dark),
-        street_lamp_lux=given(weather.street_lamp_lux, 20 * dark),
+        street_lamp_lux=given(weather.street_lamp_lux, 15 * dark),
         exposure_s=given(exposure_s, NIGHT_EXPOSURE_S * dark),
         streak_s=given(exposure_s, NIGHT_EXPOSURE_S),
         readout_s=given(weather.readout_ms, math.nan) / 1e3,

@@ -20,7 +20,7 @@ _LIGHT_M_S, _PULSE_S, _DIVERGENCE_RAD = 299_792_458.0, 20e-9, 0.003
 # the snowfall in the WADS data set. A drop's reflectance is that of water.
 _REFLECTANCES, _OVERLAP_M = (0.02, 0.02), 5.0
 _TRIALS = 8192
-_SPRAY_ECHO = 0.01  # the reflectance of a unit of optical depth
+_SPRAY_ECHO = 0.002  # the reflectance of a unit of optical depth
 
 
 def wet_reflectance(reflectance: Value, cosine: Value) -> Value:

@@ -1,22 +1,27 @@
 """Lamps: where they are, and how they shine."""
 
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
+from scipy.special import expit
 
 from drivesim.compute.formula import Value, Values, dot, ramp, sigmoid
 from drivesim.geometry.boxes import VEHICLES
 from drivesim.geometry.poses import pose, transform
-from drivesim.scene.graph import Scene
+from drivesim.scene.gaussians import COLOUR, MEAN, OPACITY
+from drivesim.scene.graph import Actor, Scene
 from drivesim.state.world import WorldState
 from drivesim.weather.conditions import Conditions
 
-_HALOGEN, _RED, _STREET = np.array([1.08, 1.0, 0.85]), np.array([3.6, 0.12, 0.06]), np.array([1.4, 0.95, 0.48])
-_LOW_BEAM_CD, _TAIL_CD = 16_000.0, 5.0
+_HALOGEN, _RED, _STREET = np.array([1.08, 1.0, 0.85]), np.array([4.5, 0.025, 0.012]), np.array([1.4, 0.95, 0.48])
+_LOW_BEAM_CD, _TAIL_CD = 16_000.0, 3.0
 _POLE_M, _POLE_SPACING_M, _POLE_OFFSET_M = 7.0, 27.0, 3.5
+_HEAD_M, _TAIL_M, _INSET_M = 0.7, 0.85, 0.22  # above the road, and in from the sides
 _REACH_M = 130.0
 _MOST_VEHICLES = 4  # whose lamps light the scene; those of the others are only seen
 _DOWN = np.array([[0.0, 0, -1], [0, 1, 0], [1, 0, 0]])
+_places: WeakKeyDictionary[Actor, list[tuple[float, float, float]]] = WeakKeyDictionary()
 
 
 class Lamp(NamedTuple):
@@ -40,7 +45,7 @@ def beam(lamp: Lamp, unit: Values, blur: Value = 1.0) -> Value:
     sideways = 0.75 / (1 + (left * (1 / 0.13)) ** 2) + 0.25 * wide * wide * wide
     falling = 1 + (up * (1 / 0.065)) ** 2
     low = sigmoid((up + 0.004) * (-1 / 0.0018)) * sideways / (falling * falling * blur) + 0.015
-    return np.where(lamp.dipped > 0, low * wide, ramp(ahead, -0.03, 0.55))
+    return np.where(lamp.dipped > 0, low * wide, ramp(ahead, -0.08, 0.3))
 
 
 def lamps_near(scene: Scene, state: WorldState, conditions: Conditions, eye_m: np.ndarray, time_s: float) -> Lamps:
@@ -48,28 +53,41 @@ def lamps_near(scene: Scene, state: WorldState, conditions: Conditions, eye_m: n
     lamps = Lamps(street, street.copy())
     if not conditions.headlamps:
         return lamps
-    ego = scene.rig.vehicle
-    middle = pose(None, (ego.length_m / 2 - ego.rear_overhang_m, 0, ego.height_m / 2))
+    car = scene.rig.vehicle
+    side_m = car.width_m / 2 - _INSET_M
+    own = [(car.length_m - car.rear_overhang_m, side_m, _HEAD_M), (-car.rear_overhang_m, side_m, _TAIL_M)]
     traffic = [
-        (track.path.at(time_s), track.size_m, track.path.velocity_m_s(time_s))
+        (track.path, _places_m(scene.actors[track.name]))
         for track in state.actors
         if track.label in VEHICLES and not scene.actors[track.name].parked
     ]
-    traffic.sort(key=lambda vehicle: float(np.linalg.norm(vehicle[0][:3, 3] - eye_m)))
-    boxes = [(state.ego.at(time_s) @ middle, (ego.length_m, ego.width_m, ego.height_m), np.zeros(3)), *traffic]
-    for rank, (world_from_box, (length_m, width_m, height_m), velocity_m_s) in enumerate(boxes):
-        for end, above_m, candela in ((1, 0.7, _HALOGEN * _LOW_BEAM_CD), (-1, 0.9, _RED * _TAIL_CD)):
-            places_m = [
-                (end * length_m / 2, side * (width_m / 2 - 0.22), above_m - height_m / 2) for side in (0, 1, -1)
-            ]
-            axes, candela = world_from_box[:3, :3].T * [[end], [end], [1]], candela * conditions.headlamps
+    traffic.sort(key=lambda vehicle: float(np.linalg.norm(vehicle[0].at(time_s)[:3, 3] - eye_m)))
+    for rank, (path, places_m) in enumerate([(state.ego, own), *traffic]):
+        world_from_body, velocity_m_s = path.at(time_s), path.velocity_m_s(time_s)
+        for end, (x, y, z), candela in zip((1, -1), places_m, (_HALOGEN * _LOW_BEAM_CD, _RED * _TAIL_CD), strict=True):
+            axes, candela = world_from_body[:3, :3].T * [[end], [end], [1]], candela * conditions.headlamps
             pair, *both = (
-                Lamp(offset_m, axes, candela, float(end > 0), 0.08, velocity_m_s)
-                for offset_m in transform(world_from_box, np.array(places_m)) - eye_m
+                Lamp(offset_m, axes, candela, float(end > 0), 0.06, velocity_m_s)
+                for offset_m in transform(world_from_body, np.array([(x + 0.3 * end, 0, z), (x, y, z), (x, -y, z)]))
+                - eye_m
             )
             lamps.lighting.extend([pair._replace(candela=2 * candela)] if rank <= _MOST_VEHICLES else [])
             lamps.seen.extend(both if rank else [])
     return lamps
+
+
+def _places_m(actor: Actor) -> list[tuple[float, float, float]]:
+    """The left headlamp and tail lamp, in its box. The tail lamps are where its rear corners are red, if they are."""
+    if actor not in _places:
+        (x, y, z), rows = np.divide(actor.track.size_m, 2), actor.node.visual.rows()
+        usual_m = np.array([-x, y - _INSET_M, _TAIL_M - z])
+        means_m, (red, green, blue) = rows[:, MEAN], rows[:, COLOUR].clip(0, 1).T
+        means_m[:, 1] = abs(means_m[:, 1])
+        near = np.exp(-(((means_m - usual_m) / (0.6, 0.3, 0.5)) ** 2).sum(1))
+        weights = ramp(red - np.maximum(green, blue), 0.04, 0.3) * expit(rows[:, OPACITY]) * near
+        tail_m = (weights @ means_m + 0.2 * usual_m) / (weights.sum() + 0.2)
+        _places[actor] = [(x, y - _INSET_M, _HEAD_M - z), tuple(tail_m)]
+    return _places[actor]
 
 
 def _street_lamps(scene: Scene, lux: float, eye_m: np.ndarray) -> list[Lamp]:

@@ -10,7 +10,7 @@ from drivesim.weather.conditions import Conditions
 
 APERTURE_M = 0.006 / 1.8  # a 6 mm lens at f/1.8
 _NEAREST_M = 2.0  # what is nearer is blurred more than it should be, if the focus is nearer still
-_GLARE = 0.004  # of the light, into each octave of distance
+_GLARE = 0.01  # of the light, into each octave of distance
 _DROP_SLOTS, _DROP_LIFE_S = 60, 5.0
 _MUD = np.array([0.30, 0.22, 0.14], np.float32)
 
@@ -51,7 +51,7 @@ def _glare(light: np.ndarray) -> np.ndarray:
     near = cv2.GaussianBlur(light, (0, 0), 1.0)
     if min(light.shape[:2]) < 4:
         return near
-    return near + 0.7 * cv2.pyrUp(_glare(cv2.pyrDown(light)), dstsize=light.shape[1::-1])
+    return near + 0.55 * cv2.pyrUp(_glare(cv2.pyrDown(light)), dstsize=light.shape[1::-1])
 
 
 def _cover(added: np.ndarray, colours: np.ndarray, cover: np.ndarray) -> None:

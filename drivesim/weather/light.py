@@ -33,7 +33,7 @@ def daylight(conditions: Conditions) -> Daylight:
     tint = mix(tint, _CITY_GLOW, ramp(conditions.log_lux, math.log(5), math.log(0.3)))
     level = np.exp(1j * conditions.sun_heading_rad) * math.cos(elevation_rad)
     sunlit = conditions.low_sun * 0.7 * ramp(elevation_rad, -0.02, 0.3)  # the share of the light on the ground
-    reddened = np.exp(-np.array([0.0, 0.04, 0.11]) / (math.sin(elevation_rad) + 0.03))
+    reddened = np.exp(-np.array([0.0, 0.07, 0.19]) / (math.sin(elevation_rad) + 0.03))
     sun_lux = reddened / reddened.mean() * lux * sunlit / max(math.sin(elevation_rad), 0.02)
     return Daylight(tint * lux * (1 - sunlit), np.array([level.real, level.imag, math.sin(elevation_rad)]), sun_lux)
 
@@ -60,12 +60,13 @@ def illuminate(ray: Values, surface: Values, shining: Shining) -> Values:
     (range_m, *normal, gloss, puddle), lamp = surface, shining.lamp
     unit, distance_m = direction(lamp.offset_m, [range_m * part for part in ray])
     dimming = np.exp(-shining.extinction_per_m * np.minimum(distance_m, _FARTHEST_DIMMING_M))
-    falling = beam(lamp, unit) * dimming / (distance_m * distance_m + 0.3)
+    falling = beam(lamp, unit) * dimming / (distance_m * distance_m + 40 * lamp.radius_m**2)
     facing = -dot(unit, normal)
     # A rough surface shows its lit facets to whoever looks from the lamp's side, even at a grazing angle.
     lit = np.maximum(facing, 0.0) * 0.8 + ramp(facing, -0.25, 0.1) * (0.04 + 0.16 * np.maximum(dot(unit, ray), 0.0))
+    lit *= 1 - 0.6 * gloss  # water turns it away
     half, length = direction([a + b for a, b in zip(unit, ray, strict=True)], (0.0, 0.0, 0.0))
-    slope2, rough2 = 1 - dot(half, normal) ** 2, mix(0.075, 0.03, puddle) ** 2
+    slope2, rough2 = 1 - dot(half, normal) ** 2, mix(0.05, 0.02, puddle) ** 2
     lobe = rough2 / (rough2 + slope2) ** 2 / (4 * np.maximum(-dot(ray, normal), 0.08))  # GGX
     glint = gloss * sum(fresnel(np.minimum(length / 2, 1.0))) / 2 * lobe * ramp(facing, 0.0, 0.03)
     return [share * falling * candela for share in (lit, glint) for candela in lamp.candela]

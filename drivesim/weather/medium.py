@@ -10,9 +10,9 @@ from drivesim.weather.colour import linear_from_srgb, srgb_from_linear
 AIRLIGHT = (0.60, 0.62, 0.65)  # daylight scattered by the fog itself, in linear light where a camera saturates at 1
 CLOUDS, SNOW = (0.86, 0.87, 0.89), (0.89, 0.90, 0.93)  # sRGB, under an even sky
 WAVES, PUFFS = 4, 8
-# What `matte` finds for each Gaussian: gains that even out the light; a normal; whether snow reaches it; whether it is
-# really sky, and how much brighter than CLOUDS; and the share of its opacity that is no cast shadow.
-GAIN, NORMAL, OPEN, SKY, CLOUD, FADE, COLUMNS = slice(0, 3), slice(3, 6), 6, 7, 8, 9, 10
+# What `matte` finds for each Gaussian: gains and offsets that even out the light; a normal; whether snow reaches it;
+# whether it is really sky; and the share of its opacity that is no cast shadow.
+GAIN, OFFSET, NORMAL, OPEN, SKY, FADE, COLUMNS = slice(0, 3), slice(3, 6), slice(6, 9), 9, 10, 11, 12
 _SHOWER_M = 500.0  # precipitation ends at the clouds, which so stay in sight
 
 

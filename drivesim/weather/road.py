@@ -12,7 +12,7 @@ from drivesim.compute.buffers import scratch
 from drivesim.compute.formula import Value, Values, mix, ramp
 from drivesim.compute.jit import inline, kernel
 from drivesim.compute.threads import parallel_for
-from drivesim.scene.gaussians import MEAN, OPACITY
+from drivesim.scene.gaussians import COLOUR, MEAN, OPACITY
 from drivesim.scene.graph import Scene
 from drivesim.weather.chance import TEXTURE_PX, texture
 
@@ -31,6 +31,7 @@ class Marks(NamedTuple):
     grain: Value
     left_m: Value  # of the logged path
     open: Value  # to the sky, from 0 to 1
+    paved: Value
 
 
 def fresnel(cosine: Value) -> tuple[Value, Value]:
@@ -46,16 +47,23 @@ def wet_albedo(albedo: Value) -> Value:
     return albedo * (1 - 0.47) / (1 - 0.47 * np.minimum(albedo, 1.0))
 
 
+def grassiness(colours: np.ndarray) -> np.ndarray:
+    """From 0 for asphalt and stone to 1 for grass, leaves and soil, which lack blue or, in shade, are still green."""
+    red, green, blue = np.moveaxis(colours, -1, 0)
+    return np.maximum(ramp(2 * blue / (red + green), 0.92, 0.75), ramp(2 * green / (red + blue), 1.03, 1.12))
+
+
 def _rut(marks: Marks) -> Value:
     """1 where wheels run: in the logged lane, and one to each side."""
     lanes = marks.left_m * (1 / _LANE_M)
     from_middle_m = abs(lanes - np.floor(lanes + 0.5)) * _LANE_M
-    return ramp(abs(from_middle_m - _TRACK_M / 2), 0.5, 0.05) * ramp(abs(lanes), 1.6, 0.3)
+    return ramp(abs(from_middle_m - _TRACK_M / 2), 0.5, 0.05) * ramp(abs(lanes), 1.6, 0.3) * marks.paved
 
 
 def water(marks: Marks, water_mm: Value) -> tuple[Value, Value]:
     """How far the ground is covered by a film of water, and by a puddle."""
     depth_mm = water_mm * (0.4 + 0.6 * marks.open)
+    depth_mm = depth_mm * mix(0.08, 1.0, marks.paved)  # soil drains
     level = marks.hollow + 0.12 * marks.grain + 0.5 * _rut(marks) + np.log2(depth_mm + 1e-6) * 0.6
     return np.clip(depth_mm * (1 + 0.2 * marks.hollow) * (1 / SOAKED_MM), 0.0, 1.0), ramp(level, 1.2, 1.7)
 
@@ -72,7 +80,7 @@ def roofs_m(scene: Scene) -> np.ndarray:
 
 
 def _road_maps(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
-    """The roofs; and for each node its height, its offset from the logged path and how open it is."""
+    """The roofs; and for each node its height, its offset from the logged path, and how open and paved it is."""
     if scene not in _maps:
         terrain, rows, poses = scene.terrain, scene.static.visual.rows(), scene.recording.ego.world_from_body
         points_m, roofs = rows[rows[:, OPACITY] > 0, MEAN], terrain.heights_m.astype(np.float32)
@@ -81,7 +89,10 @@ def _road_maps(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
         nodes_m = terrain.nodes_m()[..., :2]
         nearest = poses[KDTree(poses[:, :2, 3]).query(nodes_m, eps=0.01)[1]]
         left_m = ndimage.uniform_filter(np.vecdot(nodes_m - nearest[..., :2, 3], nearest[..., :2, 1]), 3)
-        _maps[scene] = roofs, np.stack([terrain.heights_m, left_m, open_sky], -1, dtype=np.float32)
+        rows, colours = scene.ground.visual.rows(), np.full((*roofs.shape, 3), 1e-6)
+        np.add.at(colours, terrain.nearest_node(rows[:, :2]), rows[:, COLOUR].clip(0.02, 1))
+        paved = 1 - grassiness(ndimage.gaussian_filter(colours, 0.4 / terrain.spacing_m, axes=(0, 1)))
+        _maps[scene] = roofs, np.stack([terrain.heights_m, left_m, open_sky, paved], -1, dtype=np.float32)
     return _maps[scene]
 
 
@@ -145,6 +156,8 @@ def _mark(
             range_m = ranges_m[n] + on_ground[n] * gap_m * rays[2, n] / (rays[2, n] ** 2 + 0.002)
             x_m, y_m = eye_m[0] + rays[0, n] * range_m, eye_m[1] + rays[1, n] * range_m
             x, y = (x_m - grid[0]) * grid[2], (y_m - grid[1]) * grid[2]
-            marks[0, n], marks[3, n], marks[4, n] = max(range_m, 0.1), _sample(maps, x, y, 1), _sample(maps, x, y, 2)
+            marks[0, n] = max(range_m, 0.1)
+            for channel in range(1, 4):
+                marks[2 + channel, n] = _sample(maps, x, y, channel)
             marks[1, n] = _noise(textures, x_m, y_m, 0) / (1 + (range_m / 60) ** 2)  # or it would sparkle far off
             marks[2, n] = _noise(textures, x_m, y_m, 1) / (1 + (range_m / 20) ** 2)

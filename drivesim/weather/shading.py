@@ -14,7 +14,7 @@ from drivesim.weather.road import Marks
 
 # The planes of a drawing in layers. Colours are sRGB, and already dimmed by the medium.
 COLOURS, OBSERVED, TRANSMISSION, INVERSE_RANGE, NORMALS, GROUND = slice(0, 3), 3, 4, 5, slice(6, 9), 9
-_SUN_HAZE_M = 1500.0
+_SUN_HAZE_M = 700.0
 
 
 class Setting(NamedTuple):
@@ -46,7 +46,7 @@ def shade(
     damp = np.minimum(setting.water_mm * 4, 1.0) * mix(np.minimum(layers[INVERSE_RANGE] * 500, 0.4), 1.0, ground)
     mirrored = surface[4] * sum(road.fresnel(np.clip(-dot(ray, surface[1:4]), 0.0, 1.0))) / 2
     to_sun = dot(ray, day.toward_sun)
-    glow = (1 - np.exp(found.range_m * (-1 / _SUN_HAZE_M))) * (0.25 * phase(to_sun, 0.6) + 0.04 * phase(to_sun, 0.9))
+    glow = (1 - np.exp(found.range_m * (-1 / _SUN_HAZE_M))) * (1.2 * phase(to_sun, 0.6) + 0.25 * phase(to_sun, 0.9))
     colours = []
     for c, colour in enumerate(layers[COLOURS]):
         albedo = linear_from_srgb(np.maximum(colour + gap * setting.sky[c], 0.0))

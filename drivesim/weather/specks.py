@@ -19,8 +19,8 @@ from drivesim.weather.streaks import draw_streaks
 
 _NEAREST_M = 0.2
 _SUNKEN_M = 0.7  # a lamp is placed by its vehicle's box, and may lie so far inside its Gaussians
-# Against a white surface. A drop shows a wide view of the sky, which is brightest overhead, and sparkles in lamplight.
-_SKYLIT, _LAMPLIT = (2.2, 1.05), (6.0, 2.5)
+# Against a white surface. A drop shows a wide view of the sky, which is brightest overhead.
+_SKYLIT, _LAMPLIT = (1.7, 1.05), (0.45, 0.6)
 
 
 class Viewpoint(NamedTuple):

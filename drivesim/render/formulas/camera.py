@@ -112,10 +112,8 @@ def _weathered(stage: Stage, colour: Values, matte: Values, unit: Values, range_
     if stage >= Stage.EVENED:
         range_m = 1 / mix(1 / range_m, 1 / SKY_RANGE_M, matte[medium.SKY])
         colour = [
-            mix(
-                own, mix(np.minimum(own, 1.05) * gain, cloud + matte[medium.CLOUD], matte[medium.SKY]), climate.overcast
-            )
-            for own, gain, cloud in zip(colour, matte[medium.GAIN], medium.CLOUDS, strict=True)
+            mix(own, np.minimum(own, 1.05) * gain + offset, climate.overcast)
+            for own, gain, offset in zip(colour, matte[medium.GAIN], matte[medium.OFFSET], strict=True)
         ]
     depth = optical_depth(climate.air, ray, range_m, spray=stage == Stage.LAYERED)
     if stage < Stage.LAYERED:
