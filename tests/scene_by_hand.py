@@ -68,6 +68,7 @@ def scene_by_hand(count=300, seed=0):
                 rng.normal((1, 1, 1, 0, 0, 0), 0.02, (len(times_s), 6)),
                 rng.normal(1, 0.02, (3, 4)),
                 rng.integers(-9, 9, (4, 3, 32, 48), np.int8),
+                veils=rng.normal(0, 0.02, (len(times_s), 8, 3, 48)).astype(np.float32),
             )
         },
         {lidar.name: response},

@@ -76,10 +76,11 @@ def test_sweep_is_skewed_by_the_motion_that_the_policy_made():
 
 def test_weather_reaches_both_sensors():
     clear, fog, same = (
-        gym.make(ID, scene=STREET, weather=weather).reset()[0] for weather in (None, "visibility_m=20", Weather(20))
+        gym.make(ID, scene=STREET, weather=weather).reset(seed=0)[0]
+        for weather in (None, "visibility_m=20", Weather(20))
     )
     assert data_equivalence(fog, same, exact=True)
-    assert np.count_nonzero(fog["lidar"]) < np.count_nonzero(clear["lidar"]) / 2
+    assert np.count_nonzero(fog["lidar"][..., 1]) < np.count_nonzero(clear["lidar"][..., 1]) / 2
     assert fog["front"].std() < clear["front"].std() / 2
 
 

@@ -104,7 +104,11 @@ def test_the_cull_keeps_whatever_shows_in_the_image_circle():
     rng = np.random.default_rng(0)
     means_m, sizes_m = rng.normal(0, 10, (3, 20_000)), np.exp(rng.uniform(-5, 0, 20_000))
     pinhole = Pinhole(54, 52, 108, 101, 220, 200, 0.3, np.inf, 0.15)
-    seen_by = np.eye(4)[:3].ravel(), pinhole, optics.Optics.of(optics.settings(CAMERA, np.zeros((1, 4, 4)))[0])
+    seen_by = (
+        np.eye(4)[:3].ravel(),
+        pinhole,
+        optics.Optics.of(optics.settings(CAMERA, np.zeros((1, 4, 4)), optics.Blur())[0]),
+    )
     kept, ranges_m = optics.nearby(*seen_by, means_m, 3.4 * sizes_m), np.linalg.norm(means_m, axis=0)
     nearest_rad = np.arccos(means_m[2] / ranges_m) - np.arcsin(np.minimum(3.4 * sizes_m / ranges_m, 1))
     assert kept[nearest_rad < np.radians(100)].all() and kept.mean() < 0.75

@@ -50,7 +50,7 @@ def test_the_image_loss_has_the_gradient_that_torch_finds(shape):
     sky = (rng.random(shape) < 0.3) & (inverse_depth == 0)
     tone = rng.normal([[0.7]] * 3 + [[1]] * 3 + [[0]] * 3, 0.05, (9, shape[1])).astype(np.float32)
     weights = Weights(1.0, 0.1, 0.4, 0.3, 0.05)
-    found = image_pulls(image, alpha, photo, depth_codes(inverse_depth, sky), tone, weights)
+    found = image_pulls(image, alpha, photo, depth_codes(inverse_depth, sky), tone[None], weights)
     leaves = [torch.tensor(part, dtype=torch.float64, requires_grad=True) for part in (image, alpha, tone)]
     torch_loss(*leaves[:2], *map(torch.tensor, (photo, inverse_depth, sky)), leaves[2], weights).backward()
     for ours, theirs in zip(found, (leaves[0].grad, leaves[1].grad, leaves[2].grad[3:]), strict=False):
@@ -119,7 +119,9 @@ def test_a_mosaic_is_found_and_predicts_new_photos_but_noise_is_not(mosaic):
     pattern = fit_pattern(camera, zip(images[1:], photos[1:].clip(0, 255).astype(np.uint8), strict=True))
     assert (pattern is not None) == mosaic
     drawing = SimpleNamespace(image=images[0] / np.float32(255), alpha=np.ones((70, 90), np.float32))
-    recorded = record(drawing, tone_table(np.zeros(3), NEUTRAL_EXPOSURE, np.ones((3, 1)), 90), pattern)
+    recorded = record(
+        drawing.image, drawing.alpha, tone_table(np.zeros(3), NEUTRAL_EXPOSURE, np.ones((3, 1)), 90), pattern
+    )
     before, after = (np.square(ours - photos[0]).mean() for ours in (images[0], recorded.transpose(2, 0, 1)))
     assert after < 0.4 * before if mosaic else after == pytest.approx(before)
 

@@ -179,10 +179,10 @@ def test_held_out_scans_do_not_touch_the_tracks(demo, evidence):
         np.testing.assert_allclose(a.path.world_from_body, b.path.world_from_body, atol=1e-3)
 
 
-def test_a_log_annotated_as_empty_is_believed(demo):
+def test_movers_that_the_annotations_leave_out_are_found(demo):
     evidence = gather(replace(demo.subset(range(6)), tracks=()), frozenset())
-    assert evidence.tracks == ()
-    assert all((sweep.owners <= STATIC).all() for sweep in evidence.sweeps)
+    assert evidence.tracks and all(track.name.startswith("found_") for track in evidence.tracks)
+    assert all((sweep.owners > STATIC).any() for sweep in evidence.sweeps)
 
 
 @pytest.mark.parametrize(

@@ -103,7 +103,7 @@ def test_the_cull_keeps_whatever_is_visible_and_not_at_the_lens(options):
     rng, camera = np.random.default_rng(0), replace(CAMERA, **options)
     rate = np.zeros((1, 4, 4))
     rate[0, :3, 3] = 25, -3, -15
-    view = settings(camera, np.eye(4)[None], rate, [0.0], 0)[0]
+    view = settings(camera, np.eye(4)[None], rate, [0.0])[0]
     seen_by = view[_POSE], Pinhole(*view[_PINHOLE]), optics.Optics.of(view[_OPTICS])
     means_m, sizes_m = (
         rng.uniform(-1, 1, (3, 100_000)) * rng.uniform(1, 40, 100_000),

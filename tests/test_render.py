@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from drivesim.weather.fog import AIRLIGHT
 from gymnasium.utils.env_checker import data_equivalence
 from scipy.spatial.transform import Rotation
 from worlds_by_hand import RIG, actor, arc, lattice, node, scene
@@ -14,9 +13,10 @@ from drivesim import InputError, Weather, observe
 from drivesim.geometry.poses import invert, pose, rotation_from_euler, transform
 from drivesim.geometry.trajectory import Trajectory
 from drivesim.raster import reference
-from drivesim.render.camera import draw_camera
+from drivesim.render.camera import Look, draw_camera
 from drivesim.render.formulas import camera as camera_formulas
 from drivesim.render.formulas import lidar as lidar_formulas
+from drivesim.render.formulas.camera import Climate, Stage
 from drivesim.render.lidar import WORLD, draw_sector, sectors
 from drivesim.scene.gaussians import (
     COLOUR,
@@ -37,6 +37,7 @@ from drivesim.scene.response import Exposure
 from drivesim.sensors.lidar import Lidar
 from drivesim.sensors.rig import Rig
 from drivesim.state.world import WorldState
+from drivesim.weather.medium import AIRLIGHT, Air
 
 TIME_S = 1.05  # a sweep about it lies within one segment of the paths
 EGO = arc(15, start_m=(3, -2, 0), yaw_rad=0.4, turn_rad_s=0.5)
@@ -232,9 +233,9 @@ def test_wall_at_speed(side, clockwise):
 def test_fog_dims_echoes_both_ways_and_loses_far_ones():
     world, state = scene(ground=node([0, 0, 0], (900, 900, 0.01))), WorldState(TIME_S, EGO)
     clear, fog = (observe(world, state, weather=weather).sweeps["lidar"] for weather in (None, Weather(40)))
-    kept, lost = fog.range_m > 0, fog.range_m != clear.range_m
+    kept, lost = (fog.range_m > 0) & ~fog.clutter, fog.range_m != clear.range_m
     assert fog.intensity[kept] == pytest.approx(0.5 * 0.05 ** (2 * clear.range_m[kept] / 40), rel=1e-3)
-    assert clear.range_m[lost].min() > fog.range_m.max() > 10
+    assert clear.range_m[lost].min() > fog.range_m[kept].max() > 10
 
 
 def camera_rows(rng, count=120):
@@ -283,7 +284,7 @@ def test_image_matches_the_reference(visibility_m):
     camera_from_parts = invert(world_from_camera) @ np.array([dome, np.eye(4), np.eye(4), MOVER.at(time_s)])
     parts = [in_frame(camera_rows(rng, 50), frame) for frame in invert(camera_from_parts)]
     sky, ground, static, body = (Node(Gaussians.from_rows(rows), node().lidar) for rows in parts)
-    world = scene(sky=sky, ground=ground, static=static, actors=[actor("mover", MOVER, body=body)])
+    world = scene(sky=sky, ground=ground, static=static, actors=[actor("mover", MOVER, body=body)], rig=Rig((CAMERA,)))
     gains, offsets = np.array([1.4, 0.9, 1.0]), np.array([0.0, 0.05, -0.3])
     world = replace(world, exposures={"front": Exposure(np.zeros(1), np.append(gains, offsets)[None], np.ones((3, 1)))})
     state = WorldState(TIME_S, EGO, world.tracks_at(TIME_S), {"front": time_s})
@@ -305,7 +306,8 @@ def test_image_gradients_match_autograd(visibility_m):
     inputs, (poses,) = leaves(parts), leaves([camera_from_parts])
     (reference_image(inputs, poses, visibility_m) * torch.tensor(pulls)).sum().backward()
     gaussians = [Gaussians.from_rows(rows) for rows in parts]
-    drawing = draw_camera(CAMERA, gaussians, camera_from_parts, Weather(visibility_m).extinction_per_m)
+    look = Look(Stage.FOGGED, Climate(Air(np.log(20) / visibility_m))) if visibility_m < np.inf else Look()
+    drawing = draw_camera(CAMERA, gaussians, camera_from_parts, look)
     learned = slice(camera_formulas.STRAIN)
     found, by_settings = gradients_of(drawing, [rows[:, learned] for rows in parts], pulls, 2)
     assert relative_errors(found, torch.cat([rows.grad for rows in inputs]).numpy()[:, learned]).max() < 0.01

@@ -46,12 +46,10 @@ def test_each_example_sees_the_floor_where_it_is(path):
         assert blue[seen & (rise < -0.15)].max() < 45 and blue[seen & (rise > 0.08)].min() > 190
     for lidar in rig.lidars:
         steep = lidar.elevations_rad < np.radians(-4.5)
-        steep[-1] = False
         ranges_m = lidar.ego_from_sensor[2, 3] / np.sin(-lidar.elevations_rad[steep, None])
         assert abs(frame.sweeps[lidar.name].range_m[steep] / ranges_m - 1).max() < 0.01
 
 
-@pytest.mark.xfail(strict=True, reason="the LiDAR's slabs leave out the last of fewer than 64 beams")
 def test_the_lowest_of_a_few_beams_returns():
     assert observe(FLOOR, FLOOR.logged_state(0), read_rig(ROOT / "sensors/quick.toml")).sweeps["top"].range_m[-1].all()
 

@@ -1,15 +1,19 @@
+"""Naming conditions, and what follows from them."""
+
 import math
 
 import numpy as np
 import pytest
-from drivesim.weather.fog import AIRLIGHT, echo_through, linear_from_srgb, seen_through, srgb_from_linear
 from hypothesis import given
 from hypothesis import strategies as st
+from worlds_by_hand import scene
 
 from drivesim.errors import InputError
-from drivesim.state.weather import Weather
+from drivesim.state.weather import KEYS, Weather
+from drivesim.weather.conditions import Conditions
 
-FOG = Weather(visibility_m=50).extinction_per_m
+
+RECORDING = scene().recording
 
 
 def test_presets_pairs_and_files(tmp_path):
@@ -31,6 +35,9 @@ def test_presets_pairs_and_files(tmp_path):
         ("visibility_m=0", "must be a number"),
         ("visibility_m=-5", "must be a number"),
         ("visibility_m=nan", "must be a number"),
+        ("rain_mm_h=-1", "rain_mm_h is -1.0, but must be a number from 0 to 200"),
+        ("lux=1,lux=2", "lux is given twice"),
+        ("rain_mm_h=2,5", "'5' is no preset"),
         ("missing.toml", "missing.toml"),
     ],
 )
@@ -39,42 +46,45 @@ def test_a_bad_spec_names_its_fault(spec, cause):
         Weather.parse(spec)
 
 
-@pytest.mark.parametrize("text", ['visibility_m = "50"', "visibility_m =", "[fog]\nvisibility_m = 50"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        'visibility_m = "50"',
+        "visibility_m =",
+        "[fog]\nvisibility_m = 50",
+        "later = 3",
+        "dirt = true",
+        "[[later]]\ntime_s = -1",
+    ],
+)
 def test_a_bad_file_is_refused(tmp_path, text):
     (tmp_path / "w.toml").write_text(text)
     with pytest.raises(InputError):
         Weather.parse(tmp_path / "w.toml")
 
 
-def test_check_values_for_a_visibility_of_50_m():
-    assert pytest.approx(0.0599, rel=1e-3) == FOG
-    assert echo_through(np.array(1.0), np.array(30.0), FOG, 120.0)[0] == pytest.approx(0.0275, rel=0.01)
-    assert linear_from_srgb(np.array(0.5)) == pytest.approx(0.2140, rel=1e-3)
+@given(st.sampled_from(list(KEYS)), st.floats())
+def test_a_value_is_kept_or_refused_by_name(key, value):
+    low, high = KEYS[key].metadata["range"]
+    if low <= value <= high:
+        conditions = Conditions.of(Weather.parse(f"{key}={value!r}"), RECORDING, 1.0)
+        assert all(np.isfinite(number) for name, number in vars(conditions).items() if name != "readout_s")
+    else:
+        with pytest.raises(InputError, match=f"{key} is .* from {low:g} to"):
+            Weather(**{key: value})
 
 
-def test_five_percent_of_the_contrast_is_left_at_the_visibility():
-    black, white = (linear_from_srgb(np.array(seen_through([np.array(v)] * 3, 50.0, FOG))) for v in (0.0, 1.0))
-    np.testing.assert_allclose(white - black, 0.05, rtol=1e-6)
-    np.testing.assert_allclose(black, 0.95 * np.array(AIRLIGHT), rtol=1e-6)
+def test_presets_combine_and_keys_win():
+    assert Weather.parse("rain_mm_h=3, night,RAIN") == Weather(rain_mm_h=3, lux=0.3)
 
 
-@given(st.floats(0, 1), st.floats(0, 200), st.floats(0, 200))
-def test_two_stretches_of_fog_act_as_one_and_clear_air_as_none(value, near_m, far_m):
-    colour = [np.array(value)] * 3
-    twice = seen_through(seen_through(colour, far_m, FOG), near_m, FOG)
-    np.testing.assert_allclose(twice, seen_through(colour, near_m + far_m, FOG), atol=1e-6)
-    np.testing.assert_allclose(seen_through(colour, far_m, Weather().extinction_per_m), value, atol=1e-6)
-    np.testing.assert_allclose(srgb_from_linear(linear_from_srgb(colour[0])), value, atol=1e-6)
-
-
-def test_fog_shortens_a_lidars_reach_and_dark_targets_go_first():
-    range_m = np.linspace(1, 120, 1191)
-
-    def reach_m(intensity, extinction_per_m):
-        detected = echo_through(np.full_like(range_m, intensity), range_m, extinction_per_m, 120.0)[1]
-        assert (np.diff(detected.astype(int)) <= 0).all()
-        return range_m[detected].max()
-
-    assert reach_m(0, 0.0) == 120
-    assert reach_m(0, FOG) < reach_m(1, FOG) < 50
-    assert math.exp(-2 * FOG * reach_m(0, FOG)) == pytest.approx((reach_m(0, FOG) / 120) ** 2, rel=0.03)
+def test_weather_changes_steadily_and_the_air_drifts_by_the_winds_integral(tmp_path):
+    (tmp_path / "w.toml").write_text(
+        "wind_m_s = 0\nwind_heading_deg = 0\n[[later]]\ntime_s = 2\nwind_m_s = 4\nvisibility_m = 30\nlux = 2\n"
+        "[[later]]\ntime_s = 3\nrain_mm_h = 10"
+    )
+    start, middle, end = (Conditions.of(Weather.parse(tmp_path / "w.toml"), RECORDING, t) for t in (0, 1, 5))
+    assert not start.hazy and not start.shaded
+    assert (middle.fog_per_m, middle.lux, middle.rain_mm_h) == pytest.approx((math.log(20) / 60, 200, 0))
+    assert (end.fog_per_m, end.lux, end.rain_mm_h) == pytest.approx((math.log(20) / 30, 2, 10))
+    assert (middle.drift_m, end.drift_m) == pytest.approx((1, 4 + 3 * 4))

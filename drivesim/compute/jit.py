@@ -30,7 +30,7 @@ _FORMULAS_FROM = {
 def _cache_folder(part: str) -> Path:
     # Numba watches only a kernel's own file, though it inlines code from others.
     folders = ["compute", part, *_FORMULAS_FROM.get(part, ())]
-    sources = sorted(path for name in folders for end in ("/*.py", ".py") for path in _PACKAGE.glob(name + end))
+    sources = sorted(path for name in folders for end in ("/*.py", ".py") for path in _PACKAGE.glob(f"./{name}{end}"))
     digest = hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
     return cache_dir() / "kernels" / digest[:16]
 

@@ -25,7 +25,7 @@ def unflatten(like: Any, numbers: Iterator[Value]) -> Any:
     if not isinstance(like, tuple | list) and not np.ndim(like):
         return next(numbers)
     branches = [unflatten(branch, numbers) for branch in like]
-    return like._make(branches) if hasattr(like, "_make") else branches  # type: ignore[union-attr]
+    return like._make(branches) if hasattr(like, "_make") else branches
 
 
 def planewise(formula: Callable[..., Values]) -> Callable[..., np.ndarray]:

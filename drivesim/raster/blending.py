@@ -20,6 +20,7 @@ MAX_ALPHA = 0.999
 _BLOCKS = TILE_BLOCKS**2
 _BATCH = 48  # rows are copied a batch at a time, so that their cache misses overlap
 _read_plane, _read_row, _read_rows = plane_reader(1), scalar_reader(ROW), record_reader(ROW)
+_read_run = scalar_reader(BLOCK_PX)
 
 Rays = np.ndarray  # [tiles, blocks, planes, lanes]
 
@@ -94,6 +95,7 @@ class Blender:
         read_state, read_ray = plane_reader(outputs + 1), plane_reader(self.ray_planes)
         state_size = (outputs + 1) * LANES
         is_open = lanewise(lambda planes: planes[0] > self.min_transmittance, self.name)
+        opacity = lanewise(lambda planes: (1 - abs(planes[0]),), "opacity")
         blank = constants(1.0, *(0.0,) * outputs)
 
         def blend_tiles(
@@ -139,12 +141,11 @@ class Blender:
                     for block in range(_BLOCKS):
                         closed |= uint64(not is_open(_read_plane(state, block * state_size, 0))) << uint64(block)
                     open_blocks &= ~closed
-                for y in range(uint64(height)):
-                    for x in range(uint64(width)):
-                        at = place(x, y, state_size)
-                        alpha[uint64(top) + y, uint64(left) + x] = np.float32(1) - abs(state[at])
-                        for c in range(outputs):
-                            image[c, uint64(top) + y, uint64(left) + x] = state[at + uint64(c * LANES + LANES)]
+                for block in range(_BLOCKS):
+                    write_planes(state, block * state_size, 0, opacity(_read_plane(state, block * state_size, 0)))
+                _untile(state, 0, state_size, alpha, left, top, width, height)
+                for c in range(outputs):
+                    _untile(state, (c + 1) * LANES, state_size, image[c], left, top, width, height)
 
         return kernel(blend_tiles, self.name)
 
@@ -235,6 +236,23 @@ def place(x: Any, y: Any, block_size: int) -> Any:
     """Where a tile's pixel lies in the first plane of its block."""
     side = uint64(BLOCK_PX)
     return (y // side * uint64(TILE_BLOCKS) + x // side) * uint64(block_size) + y % side * side + x % side
+
+
+@inline
+def _untile(
+    state: np.ndarray, first: int, block_size: int, plane: np.ndarray, left: int, top: int, width: int, height: int
+) -> None:
+    """Copy one plane of a tile's blocks into its image. A whole tile's loop has a fixed length, and so unrolls."""
+    for y in range(uint64(height)):
+        row, start = plane[uint64(top) + y, left:], uint64(first) + place(uint64(0), y, block_size)
+        if width == TILE_PX:
+            for block in range(uint64(TILE_BLOCKS)):
+                at, x = start + block * uint64(block_size), block * uint64(BLOCK_PX)
+                a, b, c, d = _read_run(state, at)
+                row[x], row[x + uint64(1)], row[x + uint64(2)], row[x + uint64(3)] = a, b, c, d
+        else:
+            for x in range(uint64(width)):
+                row[x] = state[start + place(x, uint64(0), block_size)]
 
 
 @inline

@@ -83,7 +83,7 @@ class DriveEnv(gymnasium.Env[Observation, Any]):
         if options:
             raise InputError(f"reset() has no options, but was given {', '.join(map(str, options))}")
         super().reset(seed=seed)
-        self._state = self.world.reset()
+        self._state, self._weather_seed = self.world.reset(), int(self.np_random.integers(2**31))
         observation = self._observation()
         return observation, self._info(observation) | {"calibration": spaces.calibration(self.rig)}
 
@@ -105,14 +105,14 @@ class DriveEnv(gymnasium.Env[Observation, Any]):
         if self.render_mode is None:
             gymnasium.logger.warn("render() draws nothing unless the environment is made with render_mode='rgb_array'")
             return None
-        (image,) = observe(self.scene, self.world_state, self._viewer, self.weather).images.values()
+        (image,) = observe(self.scene, self.world_state, self._viewer, self.weather, self._weather_seed).images.values()
         return image
 
     def _observation(self) -> Observation:
         state, entries = self.state, {}
         self._observed = 1.0
         if self.rig.cameras or self.rig.lidars:
-            frame = observe(self.scene, self.world_state, self.rig, self.weather)
+            frame = observe(self.scene, self.world_state, self.rig, self.weather, self._weather_seed)
             entries, self._observed = spaces.sensor_entries(frame), frame.observed_share
         entries["ego"] = spaces.ego_entry(state.ego, self.rig.vehicle)
         entries["route"] = self.world.route.ahead(state.ego, state.place.along_m)

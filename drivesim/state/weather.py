@@ -70,7 +70,7 @@ class Weather:
             value, (low, high) = getattr(self, key), known.metadata["range"]
             if value is None and known.default is None:
                 continue
-            if not (isinstance(value, Real) and low <= float(value) <= high):
+            if isinstance(value, bool) or not (isinstance(value, Real) and low <= float(value) <= high):
                 raise InputError(f"weather: {key} is {value!r}, but must be a number from {low:g} to {high:g}")
             object.__setattr__(self, key, float(value))
         times_s = [0, *(time_s for time_s, _ in self.later)]

@@ -16,9 +16,10 @@ from drivesim.weather.precipitation import rain, snow
 DARKEST = 0.1  # the reflectance of a return of intensity 0, which is just detected at the maximum range in clear air
 FOG_LIKE = 0.4  # the target's reflectance for which Hahner's model of fog holds as published
 _LIGHT_M_S, _PULSE_S, _DIVERGENCE_RAD = 299_792_458.0, 20e-9, 0.003
-# A flake's effective reflectance, and the range at which the receiver sees half of the beam's small echoes, are fitted to
-# the snowfall in the WADS data set. A drop's reflectance is that of water.
+# A flake's effective reflectance, and the range at which the receiver sees half of the beam's small echoes, are
+# fitted to the snowfall in the WADS data set. A drop's reflectance is that of water.
 _REFLECTANCES, _OVERLAP_M = (0.02, 0.02), 5.0
+_FIRST_ECHO = 0.25  # how often a particle is reported although a stronger echo follows; fitted likewise
 _TRIALS = 8192
 _SPRAY_ECHO = 0.002  # the reflectance of a unit of optical depth
 
@@ -58,7 +59,9 @@ def _particle_echoes(rain_mm_h: float, snow_mm_h: float) -> np.ndarray:
     table = np.hstack(found)
     table = table[:, np.argsort(-table[0], kind="stable")]
     any_so_strong = 1 - np.exp(-table[2].cumsum())
-    return np.pad(table[:2], ((0, 0), (0, 1)))[:, np.searchsorted(any_so_strong, (np.arange(_TRIALS) + 0.5) / _TRIALS)]
+    return np.pad(table[:2].astype(np.float32), ((0, 0), (0, 1)))[
+        :, np.searchsorted(any_so_strong, (np.arange(_TRIALS) + 0.5) / _TRIALS)
+    ]
 
 
 class _Setting(NamedTuple):
@@ -81,14 +84,16 @@ def weathered(
     rng: np.random.Generator,
 ) -> np.ndarray:
     """From clear air's range, intensity and whether each is on the ground, to range, intensity and whether clutter."""
-    luck = rng.random((4, *returns.shape[1:]), np.float32)
-    particles = _particle_echoes(conditions.rain_mm_h, conditions.snow_mm_h)[:, (luck[0] * _TRIALS).astype(np.intp)]
+    luck, particles = rng.random(returns.shape, np.float32), np.zeros_like(returns[:2])
+    if conditions.shower_per_m:
+        trials = rng.integers(_TRIALS, size=returns.shape[1:])
+        particles = _particle_echoes(conditions.rain_mm_h, conditions.snow_mm_h).take(trials, 1)
     near_per_m = float(optical_depth(air._replace(shower_per_m=0.0), (1, 0, 0), np.array(2.0), spray=False)) / 2
     fog = fog_echo(near_per_m)
     setting = _Setting(
         air, conditions.water_mm, conditions.snow_cover, DARKEST / lidar.max_range_m**2, lidar.min_range_m, *fog
     )
-    return _strongest(returns, rays, marks, particles, luck[1:], [setting])
+    return _strongest(returns, rays, marks, particles, luck, [setting])
 
 
 @planewise
@@ -104,7 +109,8 @@ def _strongest(hit: Values, ray: Values, marks: Values, particle: Values, luck: 
     intensity, end_m = mix(intensity, 0.6, white) * kept, np.where(range_m > 0, range_m, 1e4)
 
     flicker = np.exp(1.2 * (luck[0] + luck[1] - 1))
-    rivals = [(particle[0], particle[1] + 0.125 * (luck[1] - 0.5))]
+    first = (luck[2] < _FIRST_ECHO) & (particle[0] >= setting.least_power)
+    rivals = [(np.where(first, 1.0, particle[0]), particle[1] + 0.125 * (luck[1] - 0.5))]
     rivals.append((setting.fog_power * flicker, setting.fog_range_m * (0.85 - 0.6 * np.log2(1.001 - luck[2]))))
     for *centre, per_m, through in air.puffs:
         along_m = sum(a * b for a, b in zip(centre, ray, strict=True))

@@ -25,12 +25,12 @@ _places: WeakKeyDictionary[Actor, list[tuple[float, float, float]]] = WeakKeyDic
 
 
 class Lamp(NamedTuple):
-    offset_m: Values  # from the eye, in the world's axes
-    axes: Values  # forward, left and up
-    candela: Values  # red, green and blue, at the brightest
+    offset_m: Value  # from the eye, in the world's axes
+    axes: Value  # forward, left and up
+    candela: Value  # red, green and blue, at the brightest
     dipped: Value = 0.0  # 1 for a low beam; any other lamp shines evenly ahead
     radius_m: Value = 0.1
-    velocity_m_s: Values = (0.0, 0.0, 0.0)
+    velocity_m_s: Value = (0.0, 0.0, 0.0)
 
 
 class Lamps(NamedTuple):

@@ -23,7 +23,7 @@ _FARTHEST_DIMMING_M = 150.0  # sunlight has come through this much of the medium
 
 class Daylight(NamedTuple):
     ambient_lux: Values  # red, green and blue, from the whole sky
-    toward_sun: Values
+    toward_sun: Value
     sun_lux: Values  # square on
 
 

@@ -49,7 +49,7 @@ def mattes(scene: Scene, actors: list[Actor]) -> list[np.ndarray]:
 
 def _colours(rows: np.ndarray) -> np.ndarray:
     """As the log saw them."""
-    basis = np.stack(harmonics(1, rows[:, SEEN_FROM].T)[1:], 1)
+    basis = np.stack(harmonics(1, [*rows[:, SEEN_FROM].T])[1:], 1)
     return np.clip(rows[:, COLOUR] + np.einsum("nck,nk->nc", rows[:, SHEEN].reshape(-1, 3, 3), basis), 0.03, 1)
 
 
@@ -85,7 +85,7 @@ def _normals(rows: np.ndarray, solids: Gaussians) -> tuple[np.ndarray, np.ndarra
     discs = solids.rows()
     gaps_m, nearest = KDTree(discs[:, MEAN], balanced_tree=False).query(rows[:, MEAN], eps=1, distance_upper_bound=1)
     trust = ramp(gaps_m, 1.0, 0.4)
-    normals = np.stack(unit_axes(discs[:, QUATERNION].T)[2], 1)[nearest % len(discs)]
+    normals = np.stack(unit_axes([*discs[:, QUATERNION].T])[2], 1)[nearest % len(discs)]
     return np.where(trust[:, None] > 0.5, normals, facing), trust
 
 

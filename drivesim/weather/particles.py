@@ -11,8 +11,8 @@ from drivesim.weather.chance import stream
 from drivesim.weather.conditions import Conditions
 from drivesim.weather.precipitation import rain, snow
 
-# A particle is drawn out to so many times its size, where it is a fraction of a pixel. Beyond, it is part of the medium.
-_REACH = {"rain": 3000.0, "snow": 1100.0}
+# A particle is drawn out to so many times its size, where it is a fraction of a pixel. Beyond, it is the medium.
+_REACH = {"rain": 2400.0, "snow": 1100.0}
 _FLUTTER_M = {"rain": 0.0, "snow": 0.08}
 _FLUTTER_RAD_S = 3.0
 _CELLS = 4  # from the eye to the reach

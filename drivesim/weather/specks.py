@@ -44,7 +44,7 @@ class Viewpoint(NamedTuple):
             points_m = points_m + moves_m_s * camera.offsets_s(camera.project(points_m.T)[0])
         ends_m = np.stack([points_m + moves_m_s * (side * exposure_s / 2) for side in (-1, 1)]).mT
         ends_px, inside = camera.project(ends_m)
-        return ends_px, inside.any(0) & (camera.depth_m(ends_m) > _NEAREST_M / 2).all(0)
+        return ends_px, (inside[0] | inside[1]) & (camera.depth_m(ends_m).min(0) > _NEAREST_M / 2)
 
     def transmission(self, offsets_m: np.ndarray, ranges_m: np.ndarray, spray: bool) -> np.ndarray:
         return np.exp(-optical_depth(self.air, offsets_m / ranges_m, ranges_m, spray))

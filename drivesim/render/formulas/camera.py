@@ -41,7 +41,7 @@ class Climate(NamedTuple):
     air: Air = Air()
     overcast: Value = 0.0
     snow_cover: Value = 0.0
-    world_from_node: Values = np.eye(4)[:3].ravel()
+    world_from_node: Value = np.eye(4)[:3].ravel()
     is_ground: Value = 0.0
 
 
