@@ -7,6 +7,7 @@ import gymnasium
 
 if TYPE_CHECKING:
     from drivesim.errors import InputError as InputError
+    from drivesim.evaluate.perception import perceive as perceive
     from drivesim.fitting.reconstruct import reconstruct as reconstruct
     from drivesim.logs.open import open_log as open_log
     from drivesim.raster.rasterize import rasterize as rasterize
@@ -24,6 +25,7 @@ _HOMES = {
     "label": "render.labels",
     "observe": "render.observe",
     "open_log": "logs.open",
+    "perceive": "evaluate.perception",
     "rasterize": "raster.rasterize",
     "read_rig": "sensors.rig_file",
     "reconstruct": "fitting.reconstruct",
