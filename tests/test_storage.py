@@ -39,6 +39,13 @@ def assert_same(a, b):
         assert a == b
 
 
+def test_the_drivable_area_is_kept(tmp_path):
+    polygons_m = tuple(np.random.default_rng(0).normal(size=(corners, 2)) for corners in range(3, 15))
+    scene = dataclasses.replace(SCENE, recording=dataclasses.replace(SCENE.recording, drivable=polygons_m))
+    scene.save(tmp_path / "a.scene")
+    assert_same(Scene.load(tmp_path / "a.scene").recording, scene.recording)
+
+
 def rewrite(path, changes, compression=zipfile.ZIP_STORED):
     with zipfile.ZipFile(path) as archive:
         parts = {name: archive.read(name) for name in archive.namelist()} | changes

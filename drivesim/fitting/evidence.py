@@ -87,7 +87,7 @@ def gather(log: Log, held_out: frozenset[int]) -> Evidence:
     }
     for camera in rig.cameras:  # one that was left out is taken to fire with the others
         times_s.setdefault(camera.name, next((times_s[name] for name in log.images), {}))
-    recording = Recording(log.name, rig, ego, dict(log.frames), times_s, tuple(sorted(held_out)))
+    recording = Recording(log.name, rig, ego, dict(log.frames), times_s, tuple(sorted(held_out)), log.drivable)
 
     def training(sensors: tuple[Any, ...]) -> list[tuple[Any, float, Capture[Any]]]:
         found = [(s, times_s[s.name][c.frame], c) for s in sensors for c in captures.get(s.name, ())]

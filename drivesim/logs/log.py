@@ -37,6 +37,7 @@ class Log:
     scans: Mapping[str, tuple[Capture[Scan], ...]]  # by LiDAR
     tracks: tuple[Track, ...] | None  # placed in the world by `ego`; None if the log is not annotated
     warnings: tuple[str, ...] = ()
+    drivable: tuple[np.ndarray, ...] = ()  # polygons [N, 2] in the world, whose union is the map's drivable area
 
     def subset(self, frames: range | None = None, cameras: Iterable[str] | None = None) -> "Log":
         """Only these frames and these cameras' images. The rig, the ego's path, the clock and the world stay."""

@@ -48,6 +48,7 @@ class Recording:
     frames: dict[int, float]  # the log's frame numbers, in order, and their times
     sensor_times_s: dict[str, dict[int, float]]  # by sensor and frame
     held_out: tuple[int, ...] = ()
+    drivable: tuple[np.ndarray, ...] = ()  # polygons [N, 2] in the world, whose union is the map's drivable area
 
 
 @dataclass(frozen=True, eq=False)

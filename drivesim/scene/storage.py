@@ -98,6 +98,8 @@ def _write(parts: Writer, scene: Scene) -> None:
     parts.write(MANIFEST, manifest.model_dump_json(indent=1).encode())
     _write_path(parts, "ego", recording.ego)
     parts.array("terrain/heights_m", scene.terrain.heights_m)
+    for k, polygon_m in enumerate(recording.drivable):
+        parts.array(f"drivable/{k}", polygon_m)
     for k, camera in enumerate(rig.cameras):
         parts.array(f"cameras/{k}/ego_from_sensor", camera.ego_from_sensor)
     for k, lidar in enumerate(rig.lidars):
@@ -173,8 +175,9 @@ def _read(parts: Reader, manifest: Manifest) -> Scene:
     for k, actor in enumerate(manifest.actors):
         track = Track(actor.name, actor.label, actor.size_m, _read_path(parts, f"actors/{k}"))
         actors[actor.name] = Actor(track, _read_node(parts, f"actors/{k}"), actor.parked)
+    times = manifest.frames, manifest.sensor_times_s
     return Scene(
-        recording=Recording(manifest.name, rig, ego, manifest.frames, manifest.sensor_times_s, manifest.held_out),
+        recording=Recording(manifest.name, rig, ego, *times, manifest.held_out, _read_drivable(parts)),
         terrain=HeightField(heights_m=heights_m, **dict(manifest.terrain)),
         sky=Sky(_read_gaussians(parts, "sky/visual", _VISUAL), manifest.sky_colour),
         ground=_read_node(parts, "ground"),
@@ -186,6 +189,15 @@ def _read(parts: Reader, manifest: Manifest) -> Scene:
             for k, (name, response) in enumerate(manifest.responses.items())
         },
     )
+
+
+def _read_drivable(parts: Reader) -> tuple[np.ndarray, ...]:
+    polygons_m: list[np.ndarray] = []
+    while parts.has_array(name := f"drivable/{len(polygons_m)}"):
+        polygons_m.append(parts.array(name, None, 2))
+        if len(polygons_m[-1]) < 3:
+            raise ValueError(f"{name} has fewer than three corners")
+    return tuple(polygons_m)
 
 
 def _read_poses(parts: Reader, name: str, *count: int) -> np.ndarray:
