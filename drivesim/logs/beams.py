@@ -139,7 +139,7 @@ def fit_beams(scans: Iterable[np.ndarray], beams: int) -> BeamTable | None:
     )
 
 
-def _nearest_beam(lidar: Lidar, points_m: np.ndarray) -> np.ndarray:
+def nearest_beam(lidar: Lidar, points_m: np.ndarray) -> np.ndarray:
     left_m, up_m = lidar.origins_m.T.astype(np.float32)
     along_m = np.sqrt(np.maximum(points_m[:, :1] ** 2 + points_m[:, 1:2] ** 2 - left_m**2, 0))
     return np.abs(points_m[:, 2:] - up_m - along_m * np.tan(lidar.elevations_rad).astype(np.float32)).argmin(1)
@@ -150,8 +150,8 @@ def assign_beams(lidar: Lidar, points_m: np.ndarray) -> np.ndarray:
     if not len(points_m):
         return np.zeros(0, np.intp)
     bounds = np.r_[0, _run_starts(azimuths_rad(points_m)), len(points_m)]
-    first, last = _nearest_beam(lidar, points_m[bounds[:-1]]), _nearest_beam(lidar, points_m[bounds[1:] - 1])
+    first, last = nearest_beam(lidar, points_m[bounds[:-1]]), nearest_beam(lidar, points_m[bounds[1:] - 1])
     beam = np.repeat(first, np.diff(bounds))
     mixed = np.repeat(first != last, np.diff(bounds))
-    beam[mixed] = _nearest_beam(lidar, points_m[mixed])
+    beam[mixed] = nearest_beam(lidar, points_m[mixed])
     return beam

@@ -1,14 +1,18 @@
 """Reading a log's files, so that every fault names its file."""
 
 import os
+import stat
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
 from drivesim.errors import InputError
+from drivesim.sensors.rig import MAX_SIDE_PX
 
+MAX_FILE_BYTES = 256 * 2**20  # of a file that is read whole, before and after unpacking
+MAX_POINTS = 4_000_000  # in one sweep
 _PNG_START = b"\x89PNG\r\n\x1a\n"
 _PNG_END = b"IEND\xaeB`\x82"
 
@@ -30,10 +34,38 @@ def blame(path: Path, where: str = "") -> Iterator[None]:
         raise InputError(f"{path}: {where}{': ' if where else ''}{error}") from error
 
 
+def inside(root: Path, name: str, named_in: Path) -> Path:
+    """The file that a log's own text names, with either kind of slash. Links that the user laid out are followed."""
+    relative = PureWindowsPath(name)  # on any system, as this knows both slashes and drive letters
+    if relative.anchor or ".." in relative.parts or not relative.parts or "\0" in name:
+        raise InputError(f"{named_in}: names the file {name[:200]!r}, which is not inside the log")
+    return root.joinpath(*relative.parts)
+
+
+def limited(count: int, most: int, what: str) -> int:
+    """A size that a file declares, or ValueError. Ask before allocating."""
+    if not 0 <= count <= most:
+        raise ValueError(f"has {count:,} {what}, but the limit is {most:,}")
+    return count
+
+
+def file_size(path: Path, most_bytes: int = MAX_FILE_BYTES) -> int:
+    with blame(path):
+        if not stat.S_ISREG((status := path.stat()).st_mode):
+            raise ValueError("is not a plain file")
+        return limited(status.st_size, most_bytes, "bytes")
+
+
+def read_bytes(path: Path, most_bytes: int = MAX_FILE_BYTES) -> bytes:
+    file_size(path, most_bytes)
+    with blame(path):
+        return path.read_bytes()
+
+
 def read_lines(path: Path) -> list[str]:
     """Stripped lines. Blank ones keep their places, except at the end."""
     with blame(path):
-        return [line.strip() for line in path.read_text("utf-8-sig").rstrip().splitlines()]
+        return [line.strip() for line in read_bytes(path).decode("utf-8-sig").rstrip().splitlines()]
 
 
 def numbers(words: Sequence[str], count: int) -> np.ndarray:
@@ -47,9 +79,9 @@ def numbers(words: Sequence[str], count: int) -> np.ndarray:
 
 
 def numbered_files(folder: Path, suffix: str) -> dict[int, Path]:
-    """Files named by frame number, in order. Anything else that an operating system left there is passed over."""
-    paths = folder.glob(f"*{suffix}")
-    return dict(sorted((int(path.stem), path) for path in paths if path.stem.isdecimal()))
+    """Files named by a number, in order, with the suffix in either case. Anything else there is passed over."""
+    stems = {path: path.name[: -len(suffix)] for path in folder.glob("*") if path.name.lower().endswith(suffix)}
+    return dict(sorted((int(stem), path) for path, stem in stems.items() if stem.isdecimal()))
 
 
 def png_size_px(path: Path) -> tuple[int, int]:
@@ -61,7 +93,9 @@ def png_size_px(path: Path) -> tuple[int, int]:
         file.seek(max(file.seek(0, os.SEEK_END) - 64, 0))
         if _PNG_END not in file.read():
             raise ValueError("the image is cut off")
-    return int.from_bytes(head[16:20]), int.from_bytes(head[20:24])
+        width_px, height_px = int.from_bytes(head[16:20]), int.from_bytes(head[20:24])
+        limited(max(width_px, height_px), MAX_SIDE_PX, "pixels on a side")
+    return width_px, height_px
 
 
 def read_png(path: Path) -> np.ndarray:
