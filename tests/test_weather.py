@@ -12,7 +12,6 @@ from drivesim.errors import InputError
 from drivesim.state.weather import KEYS, Weather
 from drivesim.weather.conditions import Conditions
 
-
 RECORDING = scene().recording
 
 

@@ -13,8 +13,8 @@ from drivesim.geometry.poses import pose, rotation_from_euler
 from drivesim.geometry.trajectory import Trajectory
 
 SPEED_M_S = 8.0
-_WALK_M_S, _STRIDE_S = 1.35, 1.05
-_FLEET = (
+WALK_M_S, STRIDE_S = 1.35, 1.05
+FLEET = (
     (cars.HATCHBACK, (0.04, 0.14, 0.42)),
     (cars.SALOON, (0.4, 0.42, 0.44)),
     (cars.ESTATE, (0.03, 0.11, 0.08)),
@@ -54,7 +54,7 @@ def _car(name: str, mesh: np.ndarray, label: str, path: Trajectory, parked: bool
     return Actor(track, (Part(mesh, lambda _: pose(None, (0, 0, -size_m[2] / 2))),), parked)
 
 
-def _walker(name: str, path: Trajectory, coat_colour: cars.Colour) -> Actor:
+def walker(name: str, path: Trajectory, coat_colour: cars.Colour) -> Actor:
     size_m = (1.16, 0.62, 1.82)
     coat, skin, hair, trousers, shoes = (
         Material("pedestrian", tint)
@@ -66,7 +66,7 @@ def _walker(name: str, path: Trajectory, coat_colour: cars.Colour) -> Actor:
 
     def joint(at_m: tuple[float, float, float], swing_rad: float, lag: float, bend_rad: float = 0.0) -> Callable:
         def parent_from_child(times_s: np.ndarray) -> np.ndarray:
-            pitch_rad = bend_rad + swing_rad * np.sin(2 * np.pi * (times_s / _STRIDE_S - lag))
+            pitch_rad = bend_rad + swing_rad * np.sin(2 * np.pi * (times_s / STRIDE_S - lag))
             return pose(rotation_from_euler(0, pitch_rad, 0), at_m)
 
         return parent_from_child
@@ -96,7 +96,7 @@ def _walker(name: str, path: Trajectory, coat_colour: cars.Colour) -> Actor:
 def populate(atlas: Atlas, seed: int, times_s: np.ndarray) -> list[Actor]:
     """Everyone whom the ego meets. The lane to its left stays empty."""
     drive_m = SPEED_M_S * times_s[-1]
-    fleet = [(cars.car(atlas, model, colour), model.label) for model, colour in _FLEET]
+    fleet = [(cars.car(atlas, model, colour), model.label) for model, colour in FLEET]
     lead = layout.on_wheels(17 + SPEED_M_S * times_s + 2 * np.sin(0.4 * times_s), 0.1)
     actors = [_car("lead", cars.car(atlas, cars.SALOON, (0.42, 0.025, 0.02)), "car", Trajectory(times_s, lead))]
 
@@ -119,6 +119,6 @@ def populate(atlas: Atlas, seed: int, times_s: np.ndarray) -> list[Actor]:
             ("right", 34, -5.9, -1, (0.6, 0.16, 0.03)),
             ("left", 22, 11.2, 1, (0.05, 0.25, 0.4)),
         ):
-            poses = layout.upright(block_m + start_m + way * _WALK_M_S * elapsed_s, left_m, np.pi * (way < 0))
-            actors.append(_walker(f"walker_{side}_{k}", Trajectory(times_s, poses), coat))
+            poses = layout.upright(block_m + start_m + way * WALK_M_S * elapsed_s, left_m, np.pi * (way < 0))
+            actors.append(walker(f"walker_{side}_{k}", Trajectory(times_s, poses), coat))
     return actors

@@ -12,7 +12,6 @@ from drivesim.compute.simd import LANES
 from drivesim.compute.threads import parallel_map
 from drivesim.fitting.alignment.surfels import voxel_keys
 from drivesim.fitting.evidence import Evidence, Photo
-from drivesim.fitting.seeding.rows import facing, visual_rows
 from drivesim.fitting.seeding.visual import FIRST_ACTOR, GROUND, GROUND_THICKNESS_M, SKY, STATIC
 from drivesim.fitting.terrain import fill_gaps
 from drivesim.fitting.visual import VisualFit
@@ -23,6 +22,7 @@ from drivesim.render.camera import draw_camera
 from drivesim.render.formulas.camera import COVERAGE
 from drivesim.scene import gaussians as column
 from drivesim.scene.gaussians import COLOUR, LOG_SCALE, MEAN, OPACITY, QUATERNION, SEEN_FROM, Gaussians, spatial_order
+from drivesim.scene.rows import facing, visual_rows
 
 _PROBE_OPACITY = 0.1  # guesses are tried this faint, so that they hide nothing
 _SEEN_SHARE = 0.05  # of its own area that a Gaussian must show to count as seen

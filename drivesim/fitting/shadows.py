@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from drivesim.fitting.seeding.rows import visual_rows
 from drivesim.geometry.boxes import VEHICLES, Track
 from drivesim.geometry.poses import invert, transform
 from drivesim.scene.gaussians import COLOUR, MEAN, OPACITY, SHEEN
+from drivesim.scene.rows import visual_rows
 
 _SPACING_M = 0.3
 _RING_M = 1.5  # of road around a shadow, which tells what colour the road under it is

@@ -1,6 +1,7 @@
 """The scene graph: sky, ground, the static world and one node for each actor."""
 
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -61,10 +62,16 @@ class Scene:
     actors: dict[str, Actor]
     exposures: dict[str, Exposure] = field(default_factory=dict)  # by camera
     responses: dict[str, LidarResponse] = field(default_factory=dict)  # by LiDAR
+    retired: tuple[int, ...] = ()  # the instance numbers of removed actors, which no other takes
 
     @property
     def rig(self) -> Rig:
         return self.recording.rig
+
+    @property
+    def instances(self) -> dict[str, int]:
+        """Each actor's number in labels, from 1."""
+        return dict(zip(self.actors, (number for number in count(1) if number not in self.retired), strict=False))
 
     def tracks_at(self, time_s: float) -> tuple[Track, ...]:
         """The logged traffic: parked actors always, and the others while the log tracked them."""

@@ -93,6 +93,7 @@ class Manifest(Header):
     terrain: TerrainRecord
     sky_colour: tuple[float, float, float]
     actors: list[ActorRecord]
+    retired: tuple[int, ...] = ()
     exposures: list[str]  # names of cameras
     responses: dict[str, ResponseRecord]  # by LiDAR
 

@@ -92,6 +92,7 @@ def _write(parts: Writer, scene: Scene) -> None:
         terrain=scene.terrain,
         sky_colour=scene.sky.colour,
         actors=[ActorRecord.of(actor.track, parked=actor.parked) for actor in scene.actors.values()],
+        retired=scene.retired,
         exposures=list(scene.exposures),
         responses=scene.responses,
     )
@@ -183,6 +184,7 @@ def _read(parts: Reader, manifest: Manifest) -> Scene:
         ground=_read_node(parts, "ground"),
         static=_read_node(parts, "static"),
         actors=actors,
+        retired=manifest.retired,
         exposures={name: _read_exposure(parts, f"exposures/{k}") for k, name in enumerate(manifest.exposures)},
         responses={
             name: _read_response(parts, f"responses/{k}", response)

@@ -8,10 +8,10 @@ from drivesim.compute.threads import THREADS, parallel_map
 from drivesim.fitting.alignment.surfels import voxel_keys
 from drivesim.fitting.evidence import STATIC, Evidence, Sweep
 from drivesim.fitting.free_space import FreeSpace
-from drivesim.fitting.seeding.rows import facing, lidar_rows
 from drivesim.fitting.terrain import fill_gaps
 from drivesim.geometry.ground import HeightField
 from drivesim.scene.gaussians import INTENSITY, LIDAR_COLUMNS, MEAN
+from drivesim.scene.rows import facing, lidar_rows
 
 _FINEST_M, _VOXEL_PER_RANGE = 0.1, 0.008
 _THICKNESS_M = 0.003

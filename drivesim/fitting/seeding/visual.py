@@ -9,11 +9,11 @@ from scipy.spatial import KDTree
 from drivesim.compute.threads import parallel_map
 from drivesim.fitting.evidence import Evidence, Photo, belongs
 from drivesim.fitting.seeding.depth import dense_depth, lidar_depth, sky_mask
-from drivesim.fitting.seeding.rows import facing, visual_rows
 from drivesim.geometry.boxes import VEHICLES, Track
 from drivesim.geometry.ground import HeightField
 from drivesim.geometry.poses import invert, transform
 from drivesim.scene.gaussians import COLOUR, LOG_SCALE, MEAN, VISUAL_COLUMNS
+from drivesim.scene.rows import facing, visual_rows
 from drivesim.sensors.camera import Camera
 
 SKY, GROUND, STATIC, FIRST_ACTOR = range(4)  # the order of the nodes

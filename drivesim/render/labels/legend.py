@@ -19,7 +19,7 @@ class Legend(NamedTuple):
 
     @classmethod
     def of(cls, scene: Scene, state: WorldState) -> "Legend":
-        numbers = {name: number for number, name in enumerate(scene.actors, 1)}
+        numbers = scene.instances
         instances = [NO_INSTANCE, NO_INSTANCE, *(numbers[track.name] for track in state.actors), NO_INSTANCE]
         classes = [GROUND, STATIC, *(class_of(track.label) for track in state.actors), EMPTY]
         return cls(np.array(instances, np.uint16), np.array(classes, np.uint8))
