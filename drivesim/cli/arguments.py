@@ -146,8 +146,10 @@ def parser() -> ArgumentParser:
     add = command("demo", "reconstruct a generated street, drive in it and leave a page to open").add_argument
     add("-o", "--output", metavar="DIR", type=_path, default="drivesim-demo", help="default: %(default)s")
 
-    inspect = command("inspect", "say what a log holds")
+    inspect = command("inspect", "say what a log holds and what is suspicious, and draw its LiDAR over its images")
     _add_log(inspect)
+    inspect.add_argument("-o", "--output", metavar="DIR", type=_path, help="for the pictures; default: the cache")
+    _add_frames(inspect)
     inspect.add_argument("--json", action="store_true", help="print one JSON object")
 
     reconstruct = command("reconstruct", "turn a log into a scene file")

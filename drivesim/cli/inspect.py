@@ -2,17 +2,46 @@
 
 import json
 from argparse import Namespace
+from typing import Any
 
-from drivesim.logs.log import describe
-from drivesim.logs.open import open_log
+from drivesim.cli.chosen import chosen_log
+from drivesim.cli.inspect_pictures import file_name, pictures, save
+from drivesim.cli.outputs import require_writable, writing
+from drivesim.errors import InputError
+from drivesim.files import cache_dir
+from drivesim.logs.checks import check_records
+from drivesim.logs.checks.content import check_content
+from drivesim.logs.checks.sample import read_sample
+from drivesim.logs.log import Log, describe
 
 
 def run(options: Namespace) -> None:
-    log = open_log(options.log, options.sequence)
+    if options.output:
+        with writing(options.output):
+            if options.output.exists() and not options.output.is_dir():
+                raise InputError(f"{options.output}: is a file, but the pictures need a folder")
+        require_writable(options.output)
+    log, frames = chosen_log(options)
+    log = log.subset(frames) if frames else log
+    moments, unreadable = read_sample(log)
     summary = describe(log)
-    if options.json:
-        print(json.dumps(summary, indent=2))
-        return
+    summary["warnings"] += [*unreadable, *check_records(log), *check_content(log, moments)]
+    summary["pictures"] = []
+    folder = options.output or cache_dir() / "inspect" / file_name(log.name)  # never among the user's files unasked
+    try:
+        with writing(folder):
+            if not options.output:
+                for earlier in folder.glob("*.png"):
+                    earlier.unlink()
+            summary["pictures"] = [str(save(folder, *picture)) for picture in pictures(log, moments)]
+    except InputError as error:
+        if options.output:
+            raise
+        summary["warnings"].append(f"{error}; name a folder for the pictures with -o")
+    print(json.dumps(summary, indent=2) if options.json else _table(log, summary))
+
+
+def _table(log: Log, summary: dict[str, Any]) -> str:
     cameras = [f"{c.name} ({c.width_px} x {c.height_px})" for c in log.rig.cameras if c.name in log.images]
     lidars = [f"{lidar.name} ({lidar.beams} beams)" for lidar in log.rig.lidars if lidar.name in log.scans]
     rows = [
@@ -23,7 +52,8 @@ def run(options: Namespace) -> None:
         ("cameras", ", ".join(cameras) or "none"),
         ("lidars", ", ".join(lidars) or "none"),
         ("tracks", "not annotated" if log.tracks is None else len(log.tracks)),
-        *(("warning", warning) for warning in log.warnings),
+        ("map", "drivable area" if log.drivable else "none"),
+        *(("picture", path) for path in summary["pictures"]),
+        *(("warning", warning) for warning in summary["warnings"]),
     ]
-    for label, value in rows:
-        print(f"{label:9}{value}")
+    return "\n".join(f"{label:9}{value}" for label, value in rows)

@@ -1,12 +1,12 @@
 """`drivesim reconstruct`"""
 
-import sys
 from argparse import Namespace
 
+from drivesim.cli.chosen import chosen_log
 from drivesim.cli.console import progress, warn
 from drivesim.cli.outputs import require_file_output, writing
 from drivesim.errors import InputError
-from drivesim.logs.open import open_log
+from drivesim.logs.checks import check_records
 from drivesim.scene.archive import looks_like_scene
 
 
@@ -14,11 +14,8 @@ def run(options: Namespace) -> None:
     if options.device == "cuda":
         raise InputError("--device cuda: this version has no CUDA path; use --device cpu or auto")
     require_file_output(options.output, "a scene", "log.scene", looks_like_scene)
-    log = open_log(options.log, options.sequence)
-    warn(log.warnings)
-    frames = options.frames
-    if frames and frames.stop == sys.maxsize:  # `A:`, which a message should not spell with that number
-        frames = range(frames.start, max(frames.start, *log.frames) + 1)
+    log, frames = chosen_log(options)
+    warn([*log.warnings, *check_records(log.subset(frames) if frames else log)])
     with progress() as report:
         from drivesim.fitting.reconstruct import reconstruct  # slow to import, so it waits for the checks
 
