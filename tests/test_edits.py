@@ -15,6 +15,7 @@ from drivesim.geometry.poses import transform
 from drivesim.geometry.trajectory import Trajectory
 from drivesim.scene import edits
 from drivesim.scene.edits import plan
+from drivesim.scene.edits.surfaces import sample
 from drivesim.scene.gaussians import COLOUR, MEAN, SEEN_FROM, Gaussians
 
 RIG = demo_rig((160, 64))
@@ -125,8 +126,8 @@ def test_the_stock_pedestrian_walks_as_its_mesh_does(time_s):
     mesh = join([moved(part.box_from_part(np.array(time_s)), part.mesh) for part in person.parts])
     means_m = edits.stock("pedestrian").node.lidar.at(time_s).rows()[:, MEAN]
     for side in (-1, 1):
-        legs = [m[(m[:, 2] < -0.5) & (side * m[:, 1] > 0.05), 0] for m in (mesh["corners_m"].reshape(-1, 3), means_m)]
-        assert (legs[1].min(), legs[1].max()) == pytest.approx((legs[0].min(), legs[0].max()), abs=0.08)
+        legs = [m[(m[:, 2] < -0.5) & (side * m[:, 1] > 0.05), 0] for m in (sample(mesh, None, 0.03).points_m, means_m)]
+        assert (legs[1].min(), legs[1].max()) == pytest.approx((legs[0].min(), legs[0].max()), abs=0.04)
 
 
 def test_legs_keep_pace_with_the_path():

@@ -31,7 +31,7 @@ def light_along(scene: Scene, path: Trajectory) -> Colour:
         nodes = terrain.nearest_node(np.stack([groups[:, 0].ravel(), groups[:, 1].ravel()], 1))
         cells, weights = np.ravel_multi_index(nodes, terrain.heights_m.shape), expit(groups[:, OPACITY].ravel())
         planes = [*(weights * plane.ravel().clip(0, 1) for plane in groups[:, COLOUR].swapaxes(0, 1)), weights]
-        sums = np.stack([np.bincount(cells, plane, terrain.heights_m.size) for plane in planes], 1)
+        sums = np.stack([np.bincount(cells, plane, terrain.heights_m.size) for plane in planes], 1, dtype=float)
         sums = sums / np.maximum(sums[:, 3:], 1)  # so that finely fitted spots count no more than others
         blur = _AROUND_M / terrain.spacing_m
         _maps[ground] = ndimage.gaussian_filter(sums.reshape(*terrain.heights_m.shape, 4), (blur, blur, 0), truncate=2)
@@ -54,7 +54,7 @@ def contact_shadow(label: str, size_m: tuple[float, float, float], clearance_m: 
     half_m, height_m = np.divide(size_m[:2], 2), _FILM_LIFT_M - clearance_m - size_m[2] / 2
     if label not in VEHICLES:  # on the centre line, where the strides of two legs cancel
         means_m = np.outer((-0.3, 0, 0.3), (half_m[0], 0, 0)) + np.array([0, 0, height_m])
-        return visual_rows(means_m, (*(half_m * (0.35, 0.6)), 0.01), np.eye(3), 0.3, 0.0)
+        return visual_rows(means_m, (*(half_m * (0.35, 0.6)), 0.01), np.eye(3), 0.4, 0.0)
     counts = np.ceil((half_m + _PENUMBRA_M) / _FILM_SPACING_M)
     xy_m = np.stack(np.meshgrid(*(np.arange(-n, n + 1) * _FILM_SPACING_M for n in counts)), -1).reshape(-1, 2)
     outside_m = np.linalg.norm(np.maximum(abs(xy_m) - (half_m - _PENUMBRA_M), 0), axis=1)

@@ -18,13 +18,13 @@ from drivesim.scene.edits.surfaces import Surface, lidar_discs, sample, visual_d
 from drivesim.scene.gaussians import Gaussians
 from drivesim.scene.graph import Node
 
-_COATS = ((0.5, 0.1, 0.03), (0.05, 0.2, 0.35), (0.06, 0.06, 0.07), (0.45, 0.4, 0.3))
+_COATS = ((0.3, 0.07, 0.04), (0.07, 0.16, 0.26), (0.06, 0.06, 0.07), (0.4, 0.35, 0.26))
 _VARIANTS = {
     "car": [vehicle for vehicle in FLEET if vehicle[0].label == "car"],
     "van": [vehicle for vehicle in FLEET if vehicle[0].label == "van"],
 }
 STOCK = {**{label: len(variants) for label, variants in _VARIANTS.items()}, "pedestrian": len(_COATS)}  # how many
-_KNOTS, _LATTICE_M, _LATTICE = 12, 0.06, (9, 12, 33)
+_KNOTS, _LATTICE_M, _LATTICE = 12, 0.04, (12, 18, 48)
 
 
 def stock(label: str, variant: int = 0) -> Look:
@@ -40,8 +40,8 @@ def _vehicle(model: cars.Model, colour: cars.Colour) -> Look:
     atlas = Atlas()
     mesh = cars.car(atlas, model, colour)
     length_m, width_m, height_m = (bounds_m(mesh)[:, 3:].max(0) * (2, 2, 1)).round(3).tolist()
-    surface = sample(moved(pose(None, (0, 0, -height_m / 2)), mesh), atlas, 0.02)
-    node = Node(*map(Gaussians.from_rows, (visual_discs(surface, 0.04, height_m), lidar_discs(surface, 0.08))))
+    surface = sample(moved(pose(None, (0, 0, -height_m / 2)), mesh), atlas, 0.014)
+    node = Node(*map(Gaussians.from_rows, (visual_discs(surface, 0.03, height_m), lidar_discs(surface, 0.08))))
     return Look(model.label, (length_m, width_m, height_m), node).shadowed()
 
 
@@ -52,6 +52,7 @@ def _pedestrian(coat: cars.Colour) -> Look:
     rest = poses[:, 1:-2].mean(1)  # midway between a stride's extremes, so that the field has least to do
     left, _, right = np.linalg.svd(rest[:, :3, :3])
     rest[:, :3, :3] = left @ right
+    rest[abs(rest[:, 1, 3]) > 0.2, 1, 3] *= 1.25  # arms held out, so that the lattice can tell them from the trunk
     meshes = [moved(box_from_part, part.mesh) for box_from_part, part in zip(rest, person.parts, strict=True)]
     for number, mesh in enumerate(meshes):
         mesh["instance"] = number

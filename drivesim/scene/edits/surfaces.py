@@ -10,7 +10,9 @@ from drivesim.scene.edits.looks import SEEN_ALL_ROUND
 from drivesim.scene.gaussians import SEEN_FROM, spatial_order
 from drivesim.scene.rows import facing, lidar_rows, visual_rows
 
-_SKY, _ROAD = np.array([0.85, 0.95, 1.15]), 0.12  # as paint and glass mirror them; linear
+_SKY, _ROAD = np.array([0.7, 0.9, 1.25]), 0.1  # as paint and glass mirror them; linear
+_BRIGHTER_SIDE = np.array([[-0.08], [0.14], [0.0]])  # under a wholly even sky, a body looks flat
+_TOE = 0.012  # a camera's curve presses what is darker than this toward black
 
 
 class Surface(NamedTuple):
@@ -33,7 +35,7 @@ def sample(mesh: np.ndarray, atlas: Atlas | None, spacing_m: float) -> Surface:
     u, v = np.where(u + v > 1, [1 - u, 1 - v], [u, v])
     weights = np.stack([1 - u - v, u, v], 1).astype(np.float32)[:, None]
     points_m, normals, uv = ((weights @ mesh[name][which])[:, 0] for name in ("corners_m", "normals", "uv"))
-    texels, textures = np.tile(np.float32([1, 1, 1, 0]), (len(which), 1)), mesh["texture"][which]
+    texels, textures = np.tile([1.0, 1.0, 1.0, 0.0], (len(which), 1)), mesh["texture"][which]
     if atlas:
         store, maps = atlas.packed()
         start, log_width, log_height = maps[textures[textures >= 0]].T
@@ -56,17 +58,18 @@ def merged(points_m: np.ndarray, values: np.ndarray, cell_m: float) -> tuple[np.
 def _discs(surface: Surface, values: np.ndarray, cell_m: float, plump: bool) -> tuple[np.ndarray, ...]:
     """A deformation shifts Gaussians but cannot turn them, so those of limbs are `plump`."""
     points_m, means = merged(surface.points_m, np.column_stack([surface.normals, values]), cell_m)
-    scales_m = cell_m * np.array([0.62, 0.62, 0.35 if plump else 0.08])
+    scales_m = cell_m * np.array([0.58, 0.58, 0.35 if plump else 0.08])
     return points_m, scales_m, facing(unit(means[:, :3] + 1e-6)), means[:, 3:]
 
 
 def visual_discs(surface: Surface, cell_m: float, height_m: float, plump: bool = False) -> np.ndarray:
     up, above_m = surface.normals[:, 2:], surface.points_m[:, 2:] + height_m / 2
-    light = (0.6 + 0.45 * up) * np.clip(0.45 + 0.7 * above_m, 0, 1)  # the body shades its own lower parts
-    mirrored = _ROAD + (_SKY - _ROAD) * np.clip(1.8 * up, 0, 1)  # as seen from the side
-    mirror = np.maximum(surface.glass, surface.gloss)[:, None] * (0.07 + 0.2 * np.maximum(up, 0) ** 4)
+    light = 0.5 + 0.45 * up + surface.normals @ _BRIGHTER_SIDE
+    light *= np.clip(0.25 + 0.85 * above_m, 0, 1)  # the body shades its own lower parts
+    mirrored = _ROAD + (_SKY - _ROAD) * np.clip(1.5 * up, 0, 1) * above_m / height_m  # as seen from the side
+    mirror = (surface.gloss - 0.25 * surface.glass)[:, None] * (0.1 + 0.35 * np.maximum(up, 0) ** 6)
     points_m, scales_m, rotations, linear = _discs(surface, surface.albedos * light + mirror * mirrored, cell_m, plump)
-    rows = visual_rows(points_m, scales_m, rotations, 0.97, np.maximum(linear, 1e-3) ** (1 / 2.2))
+    rows = visual_rows(points_m, scales_m, rotations, 0.97, (linear**2 / (linear + _TOE) + 1e-5) ** (1 / 2.2))
     rows[:, SEEN_FROM] = -SEEN_ALL_ROUND * rotations[:, :, 2]
     return rows
 

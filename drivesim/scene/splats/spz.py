@@ -49,7 +49,7 @@ def _unzstd(data: bytes, streams: int, size: int) -> bytes:
     (table_at,) = struct.unpack_from("<I", data, _HEADER.size)
     reader = zstandard.ZstdDecompressor().stream_reader(data[table_at + 16 * streams :], read_across_frames=True)
     try:
-        return io.BufferedReader(reader).read(size)  # type: ignore[type-var]
+        return io.BufferedReader(reader).read(size)
     except zstandard.ZstdError as error:
         raise ValueError(f"it is damaged ({error})") from None
 
