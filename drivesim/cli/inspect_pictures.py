@@ -62,7 +62,7 @@ def _from_above(log: Log, moment: Moment) -> np.ndarray:
     for track in log.tracks or ():
         if track.present(time_s):
             pixels_px = _PLAN.pixels(transform(ego_from_world, _outline_m(track, time_s)))
-            _draw_box(image, pixels_px + 0.5, (abs(pixels_px) < 10 * _PLAN.width_px).all(1))
+            _draw_box(image, pixels_px + 0.5, abs(pixels_px).max(1) < 10 * _PLAN.width_px)
     return image
 
 

@@ -39,6 +39,11 @@ class Log:
     warnings: tuple[str, ...] = ()
     drivable: tuple[np.ndarray, ...] = ()  # polygons [N, 2] in the world, whose union is the map's drivable area
 
+    @property
+    def captures(self) -> dict[str, tuple[Capture[Any], ...]]:
+        """Images and scans, by sensor."""
+        return {**self.images, **self.scans}
+
     def subset(self, frames: range | None = None, cameras: Iterable[str] | None = None) -> "Log":
         """Only these frames and these cameras' images. The rig, the ego's path, the clock and the world stay."""
         wanted = set(self.images if cameras is None else cameras)

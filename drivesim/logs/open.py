@@ -7,9 +7,15 @@ from drivesim.errors import InputError
 from drivesim.logs.kitti import raw, tracking
 from drivesim.logs.log import Log, Source
 from drivesim.logs.reading import blame
+from drivesim.logs.waymo import v1, v2
 
 # A format is one function that lists the logs at a path, and finds none in other formats' folders.
-FORMATS: dict[str, Callable[[Path], list[Source]]] = {"KITTI raw": raw.find, "KITTI tracking": tracking.find}
+FORMATS: dict[str, Callable[[Path], list[Source]]] = {
+    "KITTI raw": raw.find,
+    "KITTI tracking": tracking.find,
+    "Waymo v1": v1.find,
+    "Waymo v2": v2.find,
+}
 
 
 def open_log(path: str | Path, sequence: str | None = None) -> Log:

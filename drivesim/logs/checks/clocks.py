@@ -40,7 +40,7 @@ def check(log: Log) -> Iterator[str]:
     """What the sensors only inherit from the frames, or share with each other, is said once."""
     yield from (common := list(_irregular(log.frames)))
     sensors = defaultdict(list)
-    for name, captures in (*log.images.items(), *log.scans.items()):
+    for name, captures in log.captures.items():
         if times_s := {capture.frame: capture.time_s for capture in captures}:
             for finding in (*(() if common else _irregular(times_s)), *_against_others(log, times_s)):
                 sensors[finding].append(name)

@@ -77,7 +77,7 @@ def misalignment_deg(shots: list[tuple[View, list[Cloud]]]) -> tuple[float, floa
     found = [_scores(view, cloud) for view, clouds in shots for cloud in clouds if len(cloud.ego_m)]
     if not found:
         return None
-    scores, counts = (sum(parts) for parts in zip(*found, strict=True))
+    scores, counts = (np.sum(parts, 0) for parts in zip(*found, strict=True))
     total = np.zeros(len(_TURNS_DEG) ** 2)
     for score in scores[counts >= _FEWEST_POINTS]:
         total += (score - score.mean()) / (score.std() + 1e-9)

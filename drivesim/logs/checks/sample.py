@@ -93,8 +93,7 @@ def _chosen(captures: dict[str, dict[int, Capture[Any]]], frames: list[int]) -> 
 
 def read_sample(log: Log) -> tuple[list[Moment], list[str]]:
     """In order of time, and for each sensor the first reason why a capture could not be read."""
-    streams: dict[str, tuple[Capture[Any], ...]] = {**log.images, **log.scans}
-    captures = {name: {capture.frame: capture for capture in found} for name, found in streams.items()}
+    captures = {name: {capture.frame: capture for capture in found} for name, found in log.captures.items()}
     moments, faults = [], dict[str, str]()
     for frame in _chosen(captures, list(log.frames)):
         moment = Moment(frame, {}, {})
