@@ -9,6 +9,7 @@ from filelock import FileLock
 from drivesim.errors import InputError
 from drivesim.files import cache_dir
 from drivesim.scene.graph import Scene
+from drivesim.sim.sharing import loaded
 
 # Steps and not minutes, so that a slow computer gets the same scene as a quick one.
 STEPS, FRAMES, RESOLUTION = 800, 32, (480, 192)
@@ -33,12 +34,12 @@ def default_scene() -> Scene:
             _reconstructed().save(path)
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error}. Set DRIVESIM_CACHE to another folder") from None
-    return Scene.load(path)  # from the file, so that the first run sees just what later ones do
+    return loaded(path)  # from the file, so that the first run sees just what later ones do
 
 
 def _kept(path: Path) -> Scene | None:
     try:
-        return Scene.load(path)
+        return loaded(path)
     except InputError:
         return None
 

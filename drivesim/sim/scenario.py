@@ -67,7 +67,7 @@ class Result:
     collided_with: str
     at_fault: bool
     off_road: bool  # or off the route
-    neuroncap: float | None  # from 0 to 5; None with no target, or if doing nothing would not have hit one
+    neuroncap: float | None  # from 0 to 5; None with no target
     impact_speed_m_s: float
-    reference_speed_m_s: float | None
+    reference_speed_m_s: float | None  # of the impact if the ego did nothing; None if there would be none
     error: str = ""  # why the agent `failed`

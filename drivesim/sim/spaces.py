@@ -12,11 +12,13 @@ from gymnasium import spaces
 from drivesim.errors import InputError
 from drivesim.sensors.rig import MAX_SIDE_PX, RESERVED_NAMES, Rig, Vehicle
 from drivesim.sim import route
+from drivesim.sim.tracking import WAYPOINTS
 from drivesim.sim.vehicle import MAX_ACCELERATION_M_S2, MAX_BRAKING_M_S2, MAX_SPEED_M_S, MAX_STEERING_RAD, Ego
 from drivesim.state.frame import Frame
 
 SPEED, ACCELERATION, YAW_RATE, STEERING = range(4)  # the entries of `ego`
-_ROUTE_REACH_M = 100.0
+_ROUTE_REACH_M, _PLAN_M = 100.0, 200.0
+_ACTIONS = {"controls": "two numbers (steer, accelerate)", "waypoints": "waypoints [N, 2]"}
 
 
 def chosen_rig(rig: Rig, sensors: str | Iterable[str] | None, resolution: Any) -> Rig:
@@ -36,18 +38,24 @@ def chosen_rig(rig: Rig, sensors: str | Iterable[str] | None, resolution: Any) -
     return rig.resized(*map(int, sides))
 
 
-def read_action(action: Any) -> tuple[float, float]:
-    """Steer and accelerate, clipped to [-1, 1]."""
+def action_space(actions: str) -> spaces.Box:
+    if not isinstance(actions, str) or actions not in _ACTIONS:
+        raise InputError(f"actions must be {' or '.join(map(repr, _ACTIONS))}, not {reprlib.repr(actions)}")
+    return spaces.Box(-1, 1, (2,)) if actions == "controls" else spaces.Box(-_PLAN_M, _PLAN_M, (WAYPOINTS, 2))
+
+
+def read_action(action: Any, actions: str) -> np.ndarray:
+    """Clipped to its space. There may be any number of waypoints."""
     try:
         values = np.asarray(action, float)
-    except (TypeError, ValueError):
-        raise InputError(f"an action is two numbers (steer, accelerate), not {reprlib.repr(action)}") from None
-    if values.shape != (2,):
-        raise InputError(f"an action is two numbers (steer, accelerate), but this one has shape {values.shape}")
-    steer, accelerate = values.tolist()
-    if not (math.isfinite(steer) and math.isfinite(accelerate)):
-        raise InputError(f"the action holds NaN or infinity: steer is {steer}, accelerate is {accelerate}")
-    return min(max(steer, -1.0), 1.0), min(max(accelerate, -1.0), 1.0)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(f"an action is {_ACTIONS[actions]}, not {reprlib.repr(action)}") from None
+    axes, limit = (1, 1.0) if actions == "controls" else (2, _PLAN_M)
+    if values.ndim != axes or values.shape[-1] != 2 or not values.size:
+        raise InputError(f"an action is {_ACTIONS[actions]}, but this one has shape {values.shape}")
+    if not np.isfinite(values).all():
+        raise InputError(f"the action holds NaN or infinity: {reprlib.repr(values.tolist())}")
+    return np.minimum(np.maximum(values, -limit), limit)
 
 
 def observation_space(rig: Rig) -> spaces.Space:

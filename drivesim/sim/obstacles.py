@@ -1,4 +1,4 @@
-"""What the ego runs into: actors' boxes, and the cells that the static world fills at the height of its body."""
+"""The cells that the static world fills at the height of the ego's body."""
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -6,7 +6,8 @@ from scipy.spatial import KDTree
 from drivesim.scene.gaussians import MEAN, OPACITY
 from drivesim.scene.graph import Scene
 from drivesim.sensors.rig import Vehicle
-from drivesim.sim.plane import Footprints, as_xy, from_above, overlap
+from drivesim.sim.kernels.shapes import Footprints, separation_m
+from drivesim.sim.plane import as_xy, from_above
 from drivesim.sim.vehicle import footprints
 
 CELL_M = 0.1
@@ -31,7 +32,7 @@ def _solid_points_m(scene: Scene, vehicle: Vehicle) -> np.ndarray:
     return candidates_m[np.isfinite(gaps_m[:, 0])]
 
 
-def _corridor(scene: Scene, margin_m: float) -> Footprints:
+def corridor(scene: Scene, margin_m: float) -> Footprints:
     """The logged car, at least once in every cell of its way."""
     frames_s = np.array(list(scene.recording.frames.values()))
     positions_m, _ = from_above(scene.recording.ego.at(frames_s))
@@ -53,13 +54,13 @@ class Obstacles:
         x_m, y_m, heights_m = _solid_points_m(scene, vehicle).T
         cells_m = np.round((x_m + 1j * y_m) / CELL_M) * CELL_M
         layers = (heights_m < _BONNET_M, _LOW_MARGIN_M), (heights_m >= _BONNET_M, _HIGH_MARGIN_M)
-        return cls(np.concatenate([cls(cells_m[layer])._outside(_corridor(scene, m)) for layer, m in layers]))
+        return cls(np.concatenate([cls(cells_m[layer])._outside(corridor(scene, m)) for layer, m in layers]))
 
-    def _outside(self, corridor: Footprints) -> np.ndarray:
+    def _outside(self, way: Footprints) -> np.ndarray:
         free = np.zeros(len(self.cells_m), bool)
-        for first in range(0, len(corridor.centre_m), 16):
+        for first in range(0, len(way.centre_m), 16):
             run = slice(first, first + 16)
-            near, inside = self._under(Footprints(corridor.centre_m[run], corridor.heading[run], corridor.half_m))
+            near, inside = self._under(Footprints(way.centre_m[run], way.heading[run], way.half_m))
             free[near[inside.any(1)]] = True
         return self.cells_m[~free]
 
@@ -70,14 +71,7 @@ class Obstacles:
         near = np.array(self._tree.query_ball_point((middle_m.real, middle_m.imag), radius_m), np.intp)
         if not len(near):
             return near, np.zeros((0, len(run.centre_m)), bool)
-        return near, overlap(run, Footprints(self.cells_m[near, None], _NO_TURN, 0j))
+        return near, separation_m(run, Footprints(self.cells_m[near, None], _NO_TURN, 0j)) <= 0
 
     def touched(self, run: Footprints) -> np.ndarray:
         return np.logical_or.reduce(self._under(run)[1])
-
-
-def actors_touched(run: Footprints, actors: Footprints, present: np.ndarray) -> np.ndarray:
-    """[times, actors], from the ego's footprints [times] and the actors' [times, actors]."""
-    ego = Footprints(run.centre_m[:, None], run.heading[:, None], run.half_m)
-    near = present & (abs(actors.centre_m - ego.centre_m) <= np.abs(actors.half_m) + np.abs(ego.half_m))
-    return near & overlap(ego, actors) if near.any() else near

@@ -1,15 +1,16 @@
-"""Policies that drive from the observation alone."""
+"""Driving from the observation alone."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from drivesim.sensors.rig import Vehicle
 from drivesim.sim.route import POINT_SPACING_M
 from drivesim.sim.spaces import SPEED
-from drivesim.sim.vehicle import MAX_ACCELERATION_M_S2, MAX_BRAKING_M_S2, MAX_STEERING_RAD
+from drivesim.sim.tracking import pursuit_rad
+from drivesim.sim.vehicle import controls
 
 _LOOK_AHEAD_S, _MIN_LOOK_AHEAD_M = 0.6, 3.0
 _LOOK_FURTHER = 2.0  # metres for each metre to the side of its line, which makes a lane change gentle
@@ -24,12 +25,13 @@ class RouteFollower:
     offset_m: float = 0.0  # to the left of the route
     wheelbase_m: float = Vehicle.wheelbase_m
 
+    def reset(self, briefing: Mapping[str, Any]) -> None:
+        self.wheelbase_m = briefing["vehicle"]["wheelbase_m"]
+
     def __call__(self, observation: Mapping[str, np.ndarray]) -> np.ndarray:
         speed_m_s, route_m = float(observation["ego"][SPEED]), observation["route"] @ np.array([1, 1j])
         line_m = route_m + 1j * self.offset_m * np.exp(1j * np.angle(np.gradient(route_m)))
         ahead_m = max(_LOOK_AHEAD_S * speed_m_s, _MIN_LOOK_AHEAD_M) + _LOOK_FURTHER * abs(line_m[0])
         target_m = np.interp(ahead_m / POINT_SPACING_M, np.arange(len(line_m)), line_m)
-        steering_rad = math.atan2(2 * self.wheelbase_m * target_m.imag, abs(target_m) ** 2)
         wanted_m_s2 = 0.0 if self.speed_m_s is None else (self.speed_m_s - speed_m_s) / _SPEED_TIME_S
-        pedal = wanted_m_s2 / (MAX_ACCELERATION_M_S2 if wanted_m_s2 > 0 else MAX_BRAKING_M_S2)
-        return np.array([steering_rad / MAX_STEERING_RAD, pedal], np.float32).clip(-1, 1)
+        return np.array(controls(pursuit_rad(target_m, self.wheelbase_m), wanted_m_s2), np.float32)
