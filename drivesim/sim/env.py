@@ -129,7 +129,7 @@ class DriveEnv(gymnasium.Env[Observation, Any]):
             raise InputError(f"reset() has no options, but was given {', '.join(map(str, options))}")
         super().reset(seed=seed)
         self._episode = self.episodes.draw(int(self.np_random.integers(2**31, 2**53)) if seed is None else seed)
-        self._state, self._total = self.world.reset(), 0.0
+        self._state, self._total = self._episode.world.reset(), 0.0
         observation, info = self._observe()
         return observation, info | {"calibration": spaces.calibration(self.rig)}
 

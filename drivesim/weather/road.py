@@ -13,14 +13,14 @@ from drivesim.compute.formula import Value, Values, mix, ramp
 from drivesim.compute.jit import inline, kernel
 from drivesim.compute.threads import parallel_for
 from drivesim.scene.gaussians import COLOUR, MEAN, OPACITY
-from drivesim.scene.graph import Scene
+from drivesim.scene.graph import Node, Scene
 from drivesim.weather.chance import TEXTURE_PX, texture
 
 WATER_INDEX = 1.33
 SOAKED_MM = 1.2  # a road's texture is under water from here on
 _TEXELS_PER_M = 6.0, 23.0  # of the hollows, and of the grain
 _LANE_M, _TRACK_M = 3.5, 1.6
-_maps: WeakKeyDictionary[Scene, tuple[np.ndarray, np.ndarray]] = WeakKeyDictionary()
+_maps: WeakKeyDictionary[Node, tuple[np.ndarray, np.ndarray]] = WeakKeyDictionary()  # by `static`, which edits share
 
 
 class Marks(NamedTuple):
@@ -81,7 +81,7 @@ def roofs_m(scene: Scene) -> np.ndarray:
 
 def _road_maps(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
     """The roofs; and for each node its height, its offset from the logged path, and how open and paved it is."""
-    if scene not in _maps:
+    if scene.static not in _maps:
         terrain, rows, poses = scene.terrain, scene.static.visual.rows(), scene.recording.ego.world_from_body
         points_m, roofs = rows[rows[:, OPACITY] > 0, MEAN], terrain.heights_m.astype(np.float32)
         np.maximum.at(roofs, terrain.nearest_node(points_m[:, :2]), points_m[:, 2])
@@ -92,8 +92,8 @@ def _road_maps(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
         rows, colours = scene.ground.visual.rows(), np.full((*roofs.shape, 3), 1e-6)
         np.add.at(colours, terrain.nearest_node(rows[:, :2]), rows[:, COLOUR].clip(0.02, 1))
         paved = 1 - grassiness(ndimage.gaussian_filter(colours, 0.4 / terrain.spacing_m, axes=(0, 1)))
-        _maps[scene] = roofs, np.stack([terrain.heights_m, left_m, open_sky, paved], -1, dtype=np.float32)
-    return _maps[scene]
+        _maps[scene.static] = roofs, np.stack([terrain.heights_m, left_m, open_sky, paved], -1, dtype=np.float32)
+    return _maps[scene.static]
 
 
 @lru_cache(maxsize=4)
