@@ -27,8 +27,10 @@ def generate(version, folder):
     frames = hand.plain(np.arange(FRAMES) / 10, cameras=cameras)
     (full,) = hand.plain((0,), (1920, 1280), cameras, (64, 2650))
     pixels = cv2.GaussianBlur(rng.integers(256, size=(1280, 1920, 3), dtype=np.uint8), (0, 0), 2.2)
-    jpeg = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, 94])[1].tobytes()
-    short = np.where(rng.random((200, 600, 1)) < 0.3, rng.random((200, 600, 4)), -1)
+    jpeg = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes()
+    short = np.where(rng.random((200, 600, 1)) < 0.3, rng.random((200, 600, 4)), -1).astype("f")
+    top = full["lasers"][1]["ri_return1"]
+    top["range_image_compressed"] = top["range_image_compressed"].astype("f")
     lasers = [full["lasers"][1], *({"name": n, "ri_return1": {"range_image_compressed": short}} for n in range(2, 6))]
     for laser in lasers if version == "v1" else ():
         laser["ri_return1"] = {k: zlib.compress(hand.matrix_float(v), 1) for k, v in laser["ri_return1"].items()}
@@ -43,7 +45,10 @@ def generate(version, folder):
     )
     kinds = ("lane", "road_edge")
     frames[0]["map_features"] = [{kinds[k % 2]: {"polyline": hand.points(line)}} for k, line in enumerate(lines_m)]
-    hand.write_v1(folder, frames) if version == "v1" else hand.write_v2(folder, frames, row_group_size=256)
+    if version == "v1":
+        hand.write_v1(folder, frames)
+    else:
+        hand.write_v2(folder, frames, row_group_size=256, shuffled=False)
 
 
 if __name__ == "__main__":

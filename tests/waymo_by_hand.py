@@ -89,7 +89,7 @@ def _v2_rows(frames):
     """Folder, keys and fields."""
 
     def grid(image):
-        return {"values": image.astype("f").ravel(), "shape": list(image.shape)}
+        return {"values": np.asarray(image, "f").ravel(), "shape": list(image.shape)}
 
     for camera in frames[0]["context"]["camera_calibrations"]:
         intrinsic = dict(
@@ -129,7 +129,7 @@ def _flat(prefix, value):
     return {name: leaf for key, inner in value.items() for name, leaf in _flat(f"{prefix}.{key}", inner).items()}
 
 
-def write_v2(folder, frames, row_group_size=7):
+def write_v2(folder, frames, row_group_size=7, shuffled=True):
     """Rows are shuffled, as only keys join the tables."""
     tables = {}
     for component, keys, fields in _v2_rows(frames):
@@ -138,7 +138,7 @@ def write_v2(folder, frames, row_group_size=7):
         tables.setdefault(component, []).append(row)
     for component, rows in tables.items():
         (folder / "training" / component).mkdir(parents=True)
-        table = pa.Table.from_pylist(rows).take(np.random.default_rng(0).permutation(len(rows)))
+        table = pa.Table.from_pylist(np.random.default_rng(0).permutation(rows).tolist() if shuffled else rows)
         for k, name in enumerate(table.column_names):
             if size := {"transform": 16, "shape": 3}.get(name.split(".")[-1]):
                 table = table.set_column(k, name, table[name].cast(pa.list_(table[name].type.value_type, size)))

@@ -80,6 +80,7 @@ def check_tracks(log: Log) -> Iterator[str]:
     vehicles = [track for track in log.tracks or () if track.label in VEHICLES]
     if (wide := sum(track.size_m[1] > track.size_m[0] for track in vehicles)) > len(vehicles) / 2:
         yield f"{wide} of {len(vehicles)} vehicles' boxes are wider than long; are length and width swapped?"
-    slips_rad = [np.median(slips) for track in vehicles if len(slips := _slip_rad(track.path)) > 2]
-    if (sideways := sum(np.sin(slips_rad) > np.sqrt(0.5))) > max(len(slips_rad) / 2, 1):
+    paths = [track.path for track in vehicles]  # a parked box that only jitters now and then does not count
+    slips_rad = [np.median(own) for path in paths if len(own := _slip_rad(path)) > max(len(path.times_s) / 2, 2)]
+    if (sideways := sum(np.sin(slips_rad) > np.sqrt(0.5))) > len(slips_rad) / 2:
         yield f"{sideways} of {len(slips_rad)} moving vehicles' boxes go sideways; are their headings right?"
