@@ -142,11 +142,18 @@ def test_empty_and_cut_off_files_are_named(drive, name, fraction):
         open_log(drive)
 
 
-@pytest.mark.parametrize("name", [RECORD, STAMPS, "../calib_imu_to_velo.txt"])
+@pytest.mark.parametrize("name", [RECORD, STAMPS])
 def test_missing_files_are_named(drive, name):
     (drive / name).unlink()
     with pytest.raises(InputError, match=f"{(drive / name).name}: the file is missing"):
         open_log(drive)
+
+
+@pytest.mark.parametrize(("name", "cameras"), [("imu_to_velo", 2), ("velo_to_cam", 0), ("cam_to_cam", 0)])
+def test_without_its_calibration_a_drive_opens_with_a_warning(drive, name, cameras):
+    (drive.parent / f"calib_{name}.txt").unlink()
+    log = open_log(drive)
+    assert len(log.images) == cameras and log.scans and f"calib_{name}.txt is missing" in log.warnings[0]
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from drivesim.errors import InputError
 from drivesim.geometry.poses import invert, transform
 from drivesim.geometry.trajectory import Trajectory
 from drivesim.logs.beams import nearest_beam
-from drivesim.logs.cones import find_cones, fit_cone
+from drivesim.logs.cones import find_cones, fit_cone, steadied_m, without_doubles
 from drivesim.sensors.lidar import Lidar
 from drivesim.state.frame import Scan
 
@@ -97,10 +97,10 @@ class Head:
         return Scan(points_m, cloud.intensity.clip(0, 1).astype(np.float32), beam, offsets_s.astype(np.float32))
 
 
-def fit_head(lidar: Lidar, clouds: Iterable[Cloud], warnings: list[str]) -> Head:
+def fit_head(lidar: Lidar, clouds: Iterable[Cloud], warnings: list[str], spins: bool = True) -> Head:
     """Complete a `mounted` Lidar from one sweep or a few, not compensated. Offsets, if any, give the spin too.
 
-    Give it even frames only, as evaluation holds out odd ones.
+    Give it even frames only, as evaluation holds out odd ones. One that never `spins` gets an even grid.
     """
     found = [_returns(cloud, lidar) for cloud in clouds]
     if not found or len((fullest := max(found, key=lambda cloud: len(cloud.points_m))).points_m) < _LEAST_POINTS:
@@ -115,10 +115,11 @@ def fit_head(lidar: Lidar, clouds: Iterable[Cloud], warnings: list[str]) -> Head
     if rings is not None and 1 < len(rings) <= _MOST_ROWS:
         cones = np.array([fit_cone(radius_m[ring == number], z_m[ring == number]) for number in rings])
     else:
-        cones, rings = find_cones(radius_m, z_m), None
+        cones, rings = _unnumbered_cones(radius_m, z_m, fullest.points_m) if spins else None, None
     if cones is None:
         cones, columns = _even_grid(fullest.points_m)
-        warnings.append(f"{lidar.name}: its points lie on no rings, so it is modelled as {len(cones)} even beams")
+        if spins:
+            warnings.append(f"{lidar.name}: its points lie on no rings, so it is modelled as {len(cones)} even beams")
     order = np.argsort(-cones[:, 0])
     farthest_m = float(np.ceil(np.hypot(radius_m, z_m).max() / 10) * 10)
     lidar = replace(
@@ -129,6 +130,15 @@ def fit_head(lidar: Lidar, clouds: Iterable[Cloud], warnings: list[str]) -> Head
     )
     head = Head(lidar, None if rings is None else rings[order])
     return replace(head, lidar=replace(lidar, columns=columns or _columns(head.scan(fullest))))
+
+
+def _unnumbered_cones(radius_m: np.ndarray, z_m: np.ndarray, sweep_m: np.ndarray) -> np.ndarray | None:
+    """A wavy ring counts as several cones, so far fewer in the steadied sweep are the better answer."""
+    steady_m = np.column_stack([sweep_m[:, :2], steadied_m(sweep_m)])
+    plain, steady = find_cones(radius_m, z_m), find_cones(np.hypot(*steady_m[:, :2].T), steady_m[:, 2])
+    if steady is not None and (plain is None or len(steady) < 0.85 * len(plain)):
+        return without_doubles(steady, steady_m)
+    return None if plain is None else without_doubles(plain, sweep_m)
 
 
 def _spun(lidar: Lidar, cloud: Cloud) -> Lidar:

@@ -8,6 +8,9 @@ _BINS = int(np.pi / _BIN_RAD) + 1
 _ON_CONE_RAD, _ON_CONE_M = np.radians(0.07), 0.006
 _MOST_POINTS, _MOST_BEAMS = 40_000, 256
 _LEAST_POINTS = 12
+_DOUBLE_RAD = np.radians(0.3)
+_SECTORS, _FINE_RAD, _MOST_WAVE = 120, np.radians(0.01), 100  # the last in fine bins, as are the steps
+_WAVE_STEPS = np.array([0, -1, 1, -2, 2, -3, 3])
 _LEAST_SHARP = 0.7  # the share of points in the inner half of a cone's tolerance; of scattered ones, about half are
 
 
@@ -26,6 +29,41 @@ def fit_cone(radius_m: np.ndarray, z_m: np.ndarray) -> tuple[float, float]:
         )
         slope = np.average(slopes - height_m * nearness, weights=weights)
     return float(slope), float(height_m)
+
+
+def _sectors(points_m: np.ndarray) -> np.ndarray:
+    return ((np.arctan2(points_m[:, 1], points_m[:, 0]) / (2 * np.pi) + 0.5) * _SECTORS).astype(np.intp)
+
+
+def steadied_m(points_m: np.ndarray) -> np.ndarray:
+    """Heights of one sweep's points, without the slow wave that small errors of pose put in all its rings alike."""
+    radius_m = np.hypot(points_m[:, 0], points_m[:, 1])
+    bins = ((np.arctan2(points_m[:, 2], radius_m) + np.pi / 2) / _FINE_RAD).astype(np.intp)
+    bins -= bins.min() - _MOST_WAVE
+    sector = _sectors(points_m)
+    comb, shifts, shift = np.zeros(bins.max() + _MOST_WAVE + 1), np.zeros(len(bins), np.intp), 0
+    for number in np.unique(sector):
+        own = sector == number
+        options = np.clip(shift + _WAVE_STEPS, -_MOST_WAVE, _MOST_WAVE)
+        shifts[own] = shift = options[comb[bins[own] - options[:, None]].sum(1).argmax()]
+        comb += np.convolve(np.bincount(bins[own] - shift, minlength=len(comb)), [1, 2, 3, 2, 1], "same")
+    return radius_m * np.tan(np.arctan2(points_m[:, 2], radius_m) - (shifts - shifts.mean()) * _FINE_RAD)
+
+
+def without_doubles(cones: np.ndarray, points_m: np.ndarray) -> np.ndarray:
+    """Two close cones that take turns around the sweep, and together hold no more than one, are one beam."""
+    radius_m, z_m = np.hypot(*points_m[:, :2].T), points_m[:, 2]
+    misses_rad = np.abs((z_m[:, None] - cones[:, 1]) / radius_m[:, None] - cones[:, 0])
+    beam, hits = misses_rad.argmin(1), np.zeros((len(cones), _SECTORS + 1))
+    np.add.at(hits, (beam, _sectors(points_m)), 1)
+    full, kept = np.quantile(hits[hits > 0], 0.8), np.ones(len(cones), bool)
+    for k in reversed(np.unique(beam)):  # the emptiest first
+        apart_rad = np.where(kept & (np.arange(len(cones)) != k), np.median(misses_rad[beam == k], axis=0), np.inf)
+        other, seen = apart_rad.argmin(), hits[k] > 0
+        if apart_rad[other] < _DOUBLE_RAD and (hits[k] + hits[other] > 1.4 * full)[seen].mean() < 0.2:
+            kept[k], beam[beam == k], hits[other] = False, other, hits[other] + hits[k]
+            cones[other] = fit_cone(radius_m[beam == other], z_m[beam == other])
+    return cones[kept]
 
 
 def find_cones(radius_m: np.ndarray, z_m: np.ndarray) -> np.ndarray | None:

@@ -4,17 +4,26 @@ from collections.abc import Callable
 from pathlib import Path
 
 from drivesim.errors import InputError
+from drivesim.logs.av2 import drive as av2
+from drivesim.logs.kitti import odometry as kitti_odometry
 from drivesim.logs.kitti import raw, tracking
 from drivesim.logs.log import Log, Source
+from drivesim.logs.nuscenes import scene as nuscenes
+from drivesim.logs.pandaset import sequence as pandaset
 from drivesim.logs.reading import blame
 from drivesim.logs.waymo import v1, v2
 
+_MOST_LISTED = 30
 # A format is one function that lists the logs at a path, and finds none in other formats' folders.
 FORMATS: dict[str, Callable[[Path], list[Source]]] = {
     "KITTI raw": raw.find,
     "KITTI tracking": tracking.find,
     "Waymo v1": v1.find,
     "Waymo v2": v2.find,
+    "KITTI odometry": kitti_odometry.find,
+    "nuScenes": nuscenes.find,
+    "Argoverse 2": av2.find,
+    "PandaSet": pandaset.find,
 }
 
 
@@ -26,12 +35,13 @@ def open_log(path: str | Path, sequence: str | None = None) -> Log:
             raise InputError(f"{path}: no such file or folder")
         sources = [source for find in FORMATS.values() for source in find(path.resolve())]
     if not sources:
-        hint = "; unpack it first" if path.suffix == ".zip" else ""
+        hint = "; unpack it first" if path.suffix.lower() in (".zip", ".tar", ".tgz") else ""
         raise InputError(f"{path}: is not a driving log in a known format ({', '.join(FORMATS)}){hint}")
     chosen = sources if sequence is None else [source for source in sources if source.answers_to(sequence)]
     if len(chosen) == 1:
         return chosen[0].read()
-    names = ", ".join(source.name for source in chosen or sources)
+    names = ", ".join(source.name for source in (chosen or sources)[:_MOST_LISTED])
+    names += ", ..." * (len(chosen or sources) > _MOST_LISTED)
     if not chosen:
         raise InputError(f"{path}: has no sequence {sequence}; it holds {names}")
     raise InputError(f"{path}: holds {len(chosen)} logs; pick one with --sequence: {names}")

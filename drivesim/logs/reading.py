@@ -2,8 +2,8 @@
 
 import os
 import stat
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
@@ -40,6 +40,24 @@ def inside(root: Path, name: str, named_in: Path) -> Path:
     if relative.anchor or ".." in relative.parts or not relative.parts or "\0" in name:
         raise InputError(f"{named_in}: names the file {name[:200]!r}, which is not inside the log")
     return root.joinpath(*relative.parts)
+
+
+def either_case(path: Path) -> Path:
+    """The same file with its ending in capitals, if only that one is there."""
+    stem, dot, ending = path.name.partition(".")
+    options = (path, path.with_suffix(path.suffix.upper()), path.with_name(stem + dot + ending.upper()))
+    return next(filter(os.path.exists, options), path)
+
+
+def folders(path: Path, depth: int, wanted: Callable[[Path], bool]) -> list[Path]:
+    """Those that are `wanted` among `path` and the folders up to `depth` below it, but for hidden ones."""
+    with suppress(PermissionError):
+        if path.is_dir() and wanted(path):
+            return [path]
+        if path.is_dir() and depth:
+            shown = (e for e in os.scandir(path) if e.is_dir() and not e.name.startswith((".", "__MACOSX")))
+            return [found for below in sorted(map(Path, shown)) for found in folders(below, depth - 1, wanted)]
+    return []
 
 
 def limited(count: int, most: int, what: str) -> int:

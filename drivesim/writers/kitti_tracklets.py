@@ -8,7 +8,8 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 import numpy as np
 
 from drivesim.geometry.poses import euler_from_rotation, invert, pose
-from drivesim.logs.kitti.labels import POSE_TAGS, TYPES, box_offset_s
+from drivesim.logs.assembling import box_offset_s
+from drivesim.logs.kitti.labels import POSE_TAGS, TYPES
 from drivesim.sensors.lidar import Lidar
 from drivesim.state.world import WorldState
 

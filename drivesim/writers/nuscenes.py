@@ -5,8 +5,10 @@ from pathlib import Path
 import numpy as np
 
 from drivesim.errors import InputError
-from drivesim.geometry.poses import invert, pose, transform
+from drivesim.geometry.poses import invert, transform
 from drivesim.logs.kitti.calibration import OURS_FROM_KITTI_PX
+from drivesim.logs.kitti.extras import LidarExtras
+from drivesim.logs.nuscenes.sweeps import OURS_FROM_THEIRS
 from drivesim.sensors.lidar import Lidar
 from drivesim.sensors.rig import Rig
 from drivesim.state.frame import RangeImage
@@ -19,7 +21,6 @@ from drivesim.writers.nuscenes_terms import CATEGORY_OF_CLASS, LIDAR_TOP, channe
 
 VERSION = "v1.0-mini"
 _KEYFRAME_S = 0.5
-_OURS_FROM_THEIRS = pose([[0, 1, 0], [-1, 0, 0], [0, 0, 1]])  # their LiDAR has x right and y forward
 
 
 def write_nuscenes(folder: Path, rig: Rig, frames: Frames, truth: Truth) -> Path:
@@ -34,9 +35,15 @@ def write_nuscenes(folder: Path, rig: Rig, frames: Frames, truth: Truth) -> Path
         intrinsics = np.linalg.solve(OURS_FROM_KITTI_PX, camera.intrinsics)  # pixel centres are whole numbers here too
         tables.add_sensor(channel_of[camera.name], camera.name, camera.ego_from_sensor, intrinsics.tolist())
     for lidar in rig.lidars:
-        tables.add_sensor(channel_of[lidar.name], lidar.name, lidar.ego_from_sensor @ _OURS_FROM_THEIRS, [])
+        tables.add_sensor(
+            channel_of[lidar.name],
+            lidar.name,
+            lidar.ego_from_sensor @ OURS_FROM_THEIRS,
+            [],
+            lidar=LidarExtras.of(lidar).model_dump(),
+        )
     if not rig.lidars:  # the devkit takes a sample's pose from this channel, so it gets empty sweeps
-        tables.add_sensor(LIDAR_TOP, None, _OURS_FROM_THEIRS, [])
+        tables.add_sensor(LIDAR_TOP, None, OURS_FROM_THEIRS, [])
 
     key_s = previous_s = -np.inf
     with Files() as files:
@@ -65,7 +72,7 @@ def write_nuscenes(folder: Path, rig: Rig, frames: Frames, truth: Truth) -> Path
                 capture = tables.add_capture(LIDAR_TOP, number, state.time_s, state.ego.at(state.time_s), (0, 0))
                 files.write(folder / capture["filename"], bytes)
         files.write(folder / MAP_FILE, png, np.zeros((1, 1), np.uint8))
-        for name, records in tables.finished().items():
+        for name, records in tables.finished(rig.vehicle).items():
             files.write(folder / VERSION / f"{name}.json", as_json, records)
     return folder
 
@@ -79,7 +86,7 @@ def _firing_order(sweep: RangeImage) -> np.ndarray:
 def _points(sweep: RangeImage, lidar: Lidar, state: WorldState) -> bytes:
     """With the ego's motion taken out, in the sensor's frame at the sweep's stamp."""
     scan, time_s = sweep.scan(lidar), state.time_of(lidar.name)
-    theirs_from_world = invert(state.ego.at(time_s) @ lidar.ego_from_sensor @ _OURS_FROM_THEIRS)
+    theirs_from_world = invert(state.ego.at(time_s) @ lidar.ego_from_sensor @ OURS_FROM_THEIRS)
     theirs_from_columns = theirs_from_world @ state.ego.at(time_s + lidar.column_offsets_s) @ lidar.ego_from_sensor
     points_m = transform(theirs_from_columns.astype(np.float32)[np.nonzero(sweep.range_m)[1]], scan.points_m)
     rows = np.column_stack([points_m, np.rint(scan.intensity * 255), lidar.beams - 1 - scan.beam])

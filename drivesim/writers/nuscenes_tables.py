@@ -2,11 +2,13 @@
 
 import hashlib
 from collections import defaultdict
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from drivesim.geometry.poses import quaternion_from_rotation
+from drivesim.sensors.rig import Vehicle
 from drivesim.state.labels import Labels, class_of
 from drivesim.state.world import WorldState
 from drivesim.writers import nuscenes_terms as terms
@@ -47,9 +49,11 @@ class Tables:
         self._annotations: dict[tuple[str, str], list[Record]] = defaultdict(list)  # by actor's name and category
         self._waiting: list[Record] = []  # sweeps belong to the sample that follows them
 
-    def add_sensor(self, channel: str, name: str | None, ego_from_sensor: np.ndarray, intrinsics: list) -> None:
+    def add_sensor(
+        self, channel: str, name: str | None, ego_from_sensor: np.ndarray, intrinsics: list, **more: Record
+    ) -> None:
         modality, own = "camera" if intrinsics else "lidar", token("sensor", channel)
-        self._tables["sensor"].append({"token": own, "channel": channel, "modality": modality, "sensor": name})
+        self._tables["sensor"].append({"token": own, "channel": channel, "modality": modality, "sensor": name, **more})
         calibration = {"sensor_token": own, **_placed(ego_from_sensor), "camera_intrinsic": intrinsics}
         self._tables["calibrated_sensor"].append({"token": token("calibration", channel)} | calibration)
 
@@ -104,11 +108,11 @@ class Tables:
         own = capture["token"]
         self._tables["lidarseg"].append({"token": own, "sample_data_token": own, "filename": filename})
 
-    def finished(self) -> dict[str, list[Record]]:
+    def finished(self, vehicle: Vehicle) -> dict[str, list[Record]]:
         samples, log = _chained(self._tables["sample"]), token("log")
         scene = {"token": token("scene"), "log_token": log, "name": _SCENE, "description": "Rendered by drivesim"}
-        tables = self._tables | {
-            "scene": [scene | _ends("sample", samples)],
+        tables: dict[str, list[Record]] = self._tables | {
+            "scene": [dict(scene, **_ends("sample", samples), vehicle=asdict(vehicle))],
             "log": [{"token": log} | _LOG],
             "map": [{"token": token("map"), "log_tokens": [log], "category": "semantic_prior", "filename": MAP_FILE}],
             "sample_data": [record for chain in self._captures.values() for record in _chained(chain)],

@@ -1,1 +1,1 @@
-"""KITTI's raw and tracking layouts."""
+"""KITTI's raw, tracking and odometry layouts."""

@@ -21,6 +21,18 @@ OURS_FROM_KITTI_PX = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])
 _CUT_NUMBER = re.compile(r"e[-+]\d\d -?\d\.\d+(e[-+]\d)?$")
 
 
+def exactly_rigid(matrices: np.ndarray) -> np.ndarray:
+    """Poses from rounded rotations [..., 3, 3], or with translations [..., 3, 4]. Raises ValueError."""
+    left, scales, right = np.linalg.svd(matrices[..., :3])
+    if np.abs(scales - 1).max() > 0.01 or (np.linalg.det(matrices[..., :3]) < 0).any():
+        raise ValueError("is not a rotation")
+    return pose(left @ right, matrices[..., 3:].sum(-1))
+
+
+def uncalibrated(path: Path) -> str:
+    return f"{path} is missing, so the cameras are left out; it comes in KITTI's archive of calibration files"
+
+
 class Keys:
     """A file of `key: numbers` lines. The colon is optional."""
 
@@ -43,10 +55,8 @@ class Keys:
     def rigid(self, *spellings: str, columns: int = 3) -> np.ndarray:
         """A rotation, or with four columns a rotation and a translation, as an exactly rigid pose."""
         matrix = self.matrix(3, columns, *spellings)
-        left, scales, right = np.linalg.svd(matrix[:, :3])
-        if np.abs(scales - 1).max() > 0.01 or np.linalg.det(matrix[:, :3]) < 0:
-            raise InputError(f"{self.path}: {spellings[0]} is not a rotation")
-        return pose(left @ right, matrix[:, 3:].sum(1))
+        with blame(self.path, spellings[0]):
+            return exactly_rigid(matrix)
 
     def projection(self, key: str) -> np.ndarray:
         matrix = self.matrix(3, 4, key)
@@ -78,3 +88,11 @@ class Calibration:
         (fx_px, _, cx_px), (_, fy_px, cy_px), _ = intrinsics.tolist()
         ego_from_camera = self.ego_from_velo @ invert(camera_from_velo)
         return Camera(name, ego_from_camera, width_px, height_px, fx_px, fy_px, cx_px, cy_px)
+
+
+# What the set-up drawing says, for a log that lacks its calibration. It is too rough for any camera.
+DRAWN = Calibration(
+    velo_from_imu=pose(translation_m=(-0.81, 0.32, -0.8)),
+    rect_from_velo=pose([[0, -1, 0], [0, 0, -1], [1, 0, 0]], (0, -0.08, -0.27)),
+    projections={},
+)

@@ -1,9 +1,8 @@
-"""What both of KITTI's layouts hold, and how it becomes a Log."""
+"""What all of KITTI's layouts hold, and how it becomes a Log."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,10 +11,12 @@ import numpy as np
 from drivesim.errors import InputError
 from drivesim.geometry.boxes import Track
 from drivesim.geometry.trajectory import Trajectory
+from drivesim.logs.assembling import absences, box_offset_s, captures, path_through, spans
+from drivesim.logs.clouds import mounted
 from drivesim.logs.kitti.calibration import PASSAT, Calibration
-from drivesim.logs.kitti.labels import Tracklet, box_offset_s
+from drivesim.logs.kitti.labels import Tracklet
 from drivesim.logs.kitti.velodyne import check_scan, fit_lidar, read_scan
-from drivesim.logs.log import Capture, Log
+from drivesim.logs.log import Log
 from drivesim.logs.reading import numbered_files, png_size_px, read_png
 from drivesim.sensors.camera import Camera
 from drivesim.sensors.lidar import Lidar
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from drivesim.logs.kitti.extras import Extras
 
 PERIOD_S = 0.1
+_MAX_RANGE_M = 80.0  # the sensor reaches 120 m, but the published scans stop here
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +35,10 @@ class Stream:
 
     files: dict[int, Path]
     times_s: dict[int, float]
+
+    @property
+    def timed(self) -> dict[int, tuple[float, Path]]:
+        return {frame: (self.times_s[frame], path) for frame, path in self.files.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +52,7 @@ class Drive:
     velodyne: Stream | None
     tracklets: list[Tracklet] | None
     period_s: float = PERIOD_S
+    compensated: bool = False  # whether the ego's motion has been taken out of the scans
     extras: "Extras | None" = None
     warnings: tuple[str, ...] = ()
 
@@ -61,15 +68,6 @@ def image_files(folder_of: Callable[[str], Path], numbers: Iterable[int] | None 
         if any(found.values()):
             return {number: files for number, files in found.items() if files}
     return {}
-
-
-def spans(frames: Iterable[int]) -> str:
-    """Such as "3, 177-180"."""
-    runs = [
-        [frame for _, frame in run] for _, run in groupby(enumerate(sorted(frames)), lambda pair: pair[1] - pair[0])
-    ]
-    texts = [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
-    return ", ".join(texts[:5]) + (", ..." if len(texts) > 5 else "")
 
 
 def _camera(drive: Drive, number: int) -> Camera:
@@ -89,7 +87,8 @@ def _lidar(drive: Drive, velodyne: Stream, warnings: list[str]) -> Lidar:
         check_scan(path, may_be_empty=bool(simulated))  # thick fog can swallow a whole sweep
     if simulated:
         return simulated.lidar(drive.calibration.ego_from_velo)
-    return fit_lidar(velodyne.files, drive.calibration.ego_from_velo, drive.period_s, warnings)
+    mount = mounted("velodyne", drive.calibration.ego_from_velo, period_s=drive.period_s, max_range_m=_MAX_RANGE_M)
+    return fit_lidar(mount, velodyne.timed, drive.ego if drive.compensated else None, warnings)
 
 
 def _tracks(drive: Drive, tracklets: list[Tracklet], lidar: Lidar | None) -> tuple[Track, ...]:
@@ -105,10 +104,7 @@ def _tracks(drive: Drive, tracklets: list[Tracklet], lidar: Lidar | None) -> tup
         velo_from_box = np.array([tracklet.velo_from_box[frame] for frame in frames])
         times_s = np.array([drive.frames[frame] for frame in frames]) + box_offset_s(lidar, velo_from_box)
         world_from_box = drive.ego.at(times_s) @ drive.calibration.ego_from_velo @ velo_from_box
-        # A box that crosses the seam behind the car is seen twice at almost the same instant.
-        latest_s = np.r_[-np.inf, np.maximum.accumulate(times_s)[:-1]]
-        new = times_s - latest_s > 0.2 * np.diff([drive.frames[frame] for frame in frames], prepend=0)
-        path = Trajectory(times_s[new], world_from_box[new])
+        path = path_through(times_s, world_from_box, drive.period_s / 5)  # at the seam it is seen twice
         tracks.append(Track(tracklet.name, tracklet.label, tracklet.size_m, path))
     return tuple(tracks)
 
@@ -117,26 +113,18 @@ def to_log(drive: Drive) -> Log:
     warnings = list(drive.warnings)
     cameras = {number: _camera(drive, number) for number in drive.cameras}
     streams = {cameras[number].name: stream for number, stream in drive.cameras.items()}
-    images = {
-        name: tuple(Capture(n, stream.times_s[n], partial(read_png, path)) for n, path in stream.files.items())
-        for name, stream in streams.items()
-    }
+    images = {name: captures(stream.timed, lambda path, _: read_png(path)) for name, stream in streams.items()}
     lidar, scans = None, {}
     if velodyne := drive.velodyne:
         lidar = _lidar(drive, velodyne, warnings)
         streams[lidar.name] = velodyne
-        scans[lidar.name] = tuple(
-            Capture(n, velodyne.times_s[n], partial(read_scan, path, lidar)) for n, path in velodyne.files.items()
+        scans[lidar.name] = captures(
+            velodyne.timed, partial(read_scan, lidar, drive.ego if drive.compensated else None)
         )
-    elif not drive.extras:
-        warnings.append("the log has no LiDAR scans")
-    if not cameras and not drive.extras:
-        warnings.append("the log has no images")
     for name, stream in streams.items():
         if missing := drive.frames.keys() - stream.files.keys():
             warnings.append(f"{name} lacks frames {spans(missing)}; its other files are paired by frame number")
-    if drive.tracklets is None:
-        warnings.append("the log has no boxes, so moving objects are unlabelled")
     rig = Rig(tuple(cameras.values()), (lidar,) if lidar else (), drive.extras.vehicle if drive.extras else PASSAT)
     tracks = None if drive.tracklets is None else _tracks(drive, drive.tracklets, lidar)
+    warnings += absences(images or drive.extras, scans or drive.extras, tracks)  # a simulated rig lacks nothing
     return Log(drive.name, drive.format, rig, drive.frames, drive.ego, images, scans, tracks, tuple(warnings))

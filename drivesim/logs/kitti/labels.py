@@ -9,7 +9,6 @@ import numpy as np
 
 from drivesim.geometry.poses import pose, rotation_from_euler
 from drivesim.logs.reading import blame, numbers, read_lines
-from drivesim.sensors.lidar import Lidar
 
 TYPES = {label: label.title() for label in ("car", "van", "truck", "tram", "pedestrian", "cyclist")}
 POSE_TAGS = ("tx", "ty", "tz", "rx", "ry", "rz")
@@ -24,12 +23,6 @@ class Tracklet:
     label: str
     size_m: tuple[float, float, float]
     velo_from_box: dict[int, np.ndarray] = field(default_factory=dict)  # by frame; of its centre
-
-
-def box_offset_s(lidar: Lidar | None, velo_from_box: np.ndarray) -> np.ndarray:
-    """When, from the sweep's stamp, the head faced a box. Boxes were drawn on raw scans, so this is their time."""
-    azimuth_rad = np.arctan2(velo_from_box[..., 1, 3], velo_from_box[..., 0, 3])
-    return np.zeros_like(azimuth_rad) if lidar is None else (lidar.phase(azimuth_rad) - 0.5) * lidar.period_s
 
 
 def _tracklet(number: int, kind: str, height_width_length_m: np.ndarray, feet: dict[int, np.ndarray]) -> Tracklet:

@@ -8,14 +8,15 @@ import numpy as np
 
 from drivesim.errors import InputError
 from drivesim.geometry.poses import pose
+from drivesim.logs.assembling import spans
 from drivesim.logs.kitti import oxts
-from drivesim.logs.kitti.calibration import Calibration, Keys
-from drivesim.logs.kitti.drive import PERIOD_S, Drive, Stream, camera_name, image_files, spans, to_log
+from drivesim.logs.kitti.calibration import DRAWN, Calibration, Keys, uncalibrated
+from drivesim.logs.kitti.drive import PERIOD_S, Drive, Stream, camera_name, image_files, to_log
 from drivesim.logs.kitti.extras import FILE_NAME, Extras, read_extras
 from drivesim.logs.kitti.labels import Tracklet, read_tracklets
 from drivesim.logs.kitti.stamps import read_stamps_ns, times_s
 from drivesim.logs.log import Log, Source
-from drivesim.logs.reading import numbered_files, png_size_px, read_lines
+from drivesim.logs.reading import either_case, numbered_files, png_size_px, read_lines
 
 _PARTS = ("oxts", "velodyne_points", *map(camera_name, range(4)))
 
@@ -39,27 +40,32 @@ def find(path: Path) -> list[Source]:
     return [Source(drive.name, drive.name.split("_drive_")[-1].split("_")[0], partial(read, drive)) for drive in synced]
 
 
-def _calibration(drive: Path, images: dict[int, dict[int, Path]]) -> Calibration:
-    def keys(name: str) -> Keys:
-        return Keys(drive / name if (drive / name).exists() else drive.parent / name)
+def _calibration(drive: Path, images: dict[int, dict[int, Path]], warnings: list[str]) -> Calibration:
+    def place(name: str) -> Path:
+        return next(filter(Path.exists, (either_case(f / name) for f in (drive, drive.parent))), drive.parent / name)
 
-    def rigid(file: Keys) -> np.ndarray:
+    def rigid(path: Path) -> np.ndarray:
+        file = Keys(path)
         return pose(translation_m=file.matrix(1, 3, "T")[0]) @ file.rigid("R")
 
-    cameras = keys("calib_cam_to_cam.txt")
+    lenses, mount, imu = (place(f"calib_{name}.txt") for name in ("cam_to_cam", "velo_to_cam", "imu_to_velo"))
+    if not imu.exists():
+        warnings.append(f"{imu} is missing, so the LiDAR is placed on the car as in KITTI's set-up drawing")
+    velo_from_imu = rigid(imu) if imu.exists() else DRAWN.velo_from_imu
+    if missing := [path for path in (lenses, mount) if not path.exists()]:
+        warnings.append(uncalibrated(missing[0]))
+        return replace(DRAWN, velo_from_imu=velo_from_imu)
+    cameras = Keys(lenses)
     for number, files in images.items():
         first, size_px = next(iter(files.values())), cameras.matrix(1, 2, f"S_rect_{number:02d}")[0]
         if png_size_px(first) != tuple(size_px):
             raise InputError(f"{first}: is not {size_px[0]:g} x {size_px[1]:g} pixels, as {cameras.path.name} says")
-    return Calibration(
-        velo_from_imu=rigid(keys("calib_imu_to_velo.txt")),
-        rect_from_velo=cameras.rigid("R_rect_00") @ rigid(keys("calib_velo_to_cam.txt")),
-        projections={number: cameras.projection(f"P_rect_{number:02d}") for number in images},
-    )
+    projections = {number: cameras.projection(f"P_rect_{number:02d}") for number in images}
+    return Calibration(velo_from_imu, cameras.rigid("R_rect_00") @ rigid(mount), projections)
 
 
 def _period_s(folder: Path, scans: dict[int, Path]) -> float:
-    paths = [folder / "timestamps_start.txt", folder / "timestamps_end.txt"]
+    paths = [either_case(folder / f"timestamps_{end}.txt") for end in ("start", "end")]
     if not scans or not all(path.exists() for path in paths):
         return PERIOD_S
     starts_ns, ends_ns = (read_stamps_ns(path, scans) for path in paths)
@@ -86,20 +92,25 @@ def read(drive: Path) -> Log:
     files = ({"velodyne_points": scans} if scans else {}) | {camera_name(n): found for n, found in images.items()}
     if not files:
         raise InputError(f"{drive}: has neither images nor scans")
-    calibration = _calibration(drive, images)
+    warnings: list[str] = []
+    calibration = _calibration(drive, images, warnings)
     frames, lead = sorted(set().union(*files.values())), next(iter(files))
 
     files["oxts"] = numbered_files(drive / "oxts/data", ".txt")
     paths = [files["oxts"].get(frame, drive / f"oxts/data/{frame:010d}.txt") for frame in frames]
     records = np.array([oxts.parse_record(" ".join(read_lines(path)), path) for path in paths])
 
-    stamps_ns = {part: read_stamps_ns(drive / part / "timestamps.txt", found) for part, found in files.items()}
+    stamps_ns = {
+        part: read_stamps_ns(either_case(drive / part / "timestamps.txt"), found) for part, found in files.items()
+    }
     origin_ns = next(iter(stamps_ns[lead].values()))
     origin_ns += round(times_s(stamps_ns[lead], frames[:1], origin_ns)[frames[0]] * 1e9)
     streams = {part: Stream(found, times_s(stamps_ns[part], frames, origin_ns)) for part, found in files.items()}
     if (np.diff(list(streams[lead].times_s.values())) <= 0).any():
         raise InputError(f"{drive / lead / 'timestamps.txt'}: two frames have the same stamp")
-    blank = {part: found.keys() - stamps_ns[part].keys() for part, found in files.items()}
+    for part, found in files.items():
+        if blank := found.keys() - stamps_ns[part].keys():
+            warnings.append(f"{part}/timestamps.txt is blank for frames {spans(blank)}; their times are interpolated")
     return to_log(
         Drive(
             name=drive.name,
@@ -107,15 +118,11 @@ def read(drive: Path) -> Log:
             calibration=calibration,
             frames=streams[lead].times_s,
             ego=oxts.ego_trajectory(records, np.array(list(streams["oxts"].times_s.values()))),
-            cameras={number: streams[camera_name(number)] for number in images},
+            cameras={number: streams[camera_name(number)] for number in calibration.projections},
             velodyne=streams.get("velodyne_points"),
-            tracklets=_tracklets(drive / "tracklet_labels.xml", extras),
+            tracklets=_tracklets(either_case(drive / "tracklet_labels.xml"), extras),
             period_s=_period_s(drive / "velodyne_points", scans),
             extras=extras,
-            warnings=tuple(
-                f"{part}/timestamps.txt is blank for frames {spans(gaps)}; their times are interpolated"
-                for part, gaps in blank.items()
-                if gaps
-            ),
+            warnings=tuple(warnings),
         )
     )

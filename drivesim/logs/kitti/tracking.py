@@ -8,11 +8,11 @@ import numpy as np
 from drivesim.errors import InputError
 from drivesim.geometry.poses import invert
 from drivesim.logs.kitti import oxts
-from drivesim.logs.kitti.calibration import Calibration, Keys
+from drivesim.logs.kitti.calibration import DRAWN, Calibration, Keys, uncalibrated
 from drivesim.logs.kitti.drive import PERIOD_S, Drive, Stream, camera_name, image_files, to_log
 from drivesim.logs.kitti.labels import read_tracking_labels
 from drivesim.logs.log import Log, Source
-from drivesim.logs.reading import numbered_files, read_lines
+from drivesim.logs.reading import either_case, numbered_files, read_lines
 
 
 def _sequences(split: Path) -> list[str]:
@@ -30,6 +30,14 @@ def find(path: Path) -> list[Source]:
     ]
 
 
+def _calibration(keys: Keys, cameras: list[int]) -> Calibration:
+    return Calibration(
+        velo_from_imu=keys.rigid("Tr_imu_velo", "Tr_imu_to_velo", columns=4),
+        rect_from_velo=keys.rigid("R_rect", "R0_rect") @ keys.rigid("Tr_velo_cam", "Tr_velo_to_cam", columns=4),
+        projections={number: keys.projection(f"P{number}") for number in cameras},
+    )
+
+
 def read(split: Path, sequence: str) -> Log:
     images = image_files(lambda name: split / name / sequence)
     scans = numbered_files(split / "velodyne" / sequence, ".bin")
@@ -37,21 +45,20 @@ def read(split: Path, sequence: str) -> Log:
         raise InputError(f"{split}: sequence {sequence} has neither images nor scans")
     frames = {frame: (frame - numbers[0]) * PERIOD_S for frame in numbers}
 
-    keys = Keys(split / f"calib/{sequence}.txt")
-    calibration = Calibration(
-        velo_from_imu=keys.rigid("Tr_imu_velo", "Tr_imu_to_velo", columns=4),
-        rect_from_velo=keys.rigid("R_rect", "R0_rect") @ keys.rigid("Tr_velo_cam", "Tr_velo_to_cam", columns=4),
-        projections={number: keys.projection(f"P{number}") for number in images},
+    path = either_case(split / f"calib/{sequence}.txt")
+    calibration, warnings = (
+        (_calibration(Keys(path), list(images)), []) if path.exists() else (DRAWN, [uncalibrated(path)])
     )
 
-    path = split / f"oxts/{sequence}.txt"
+    path = either_case(split / f"oxts/{sequence}.txt")
     lines = [(index, line) for index, line in enumerate(read_lines(path), 1) if line]
     if len(lines) <= numbers[-1]:
         raise InputError(f"{path}: has {len(lines)} records, but the files run to frame {numbers[-1]}; is it cut off?")
     records = np.array([oxts.parse_record(lines[n][1], path, f"line {lines[n][0]}") for n in frames])
 
-    labels = split / f"label_02/{sequence}.txt"
-    empty = labels.exists() and not read_lines(labels)
+    labels = either_case(split / f"label_02/{sequence}.txt")
+    if labels.exists() and not read_lines(labels):
+        warnings.append(f"{labels} is empty, so no object is labelled")
     return to_log(
         Drive(
             name=f"kitti_tracking_{sequence}",
@@ -59,9 +66,9 @@ def read(split: Path, sequence: str) -> Log:
             calibration=calibration,
             frames=frames,
             ego=oxts.ego_trajectory(records, np.array(list(frames.values()))),
-            cameras={number: Stream(files, frames) for number, files in images.items()},
+            cameras={number: Stream(images[number], frames) for number in calibration.projections},
             velodyne=Stream(scans, frames) if scans else None,
             tracklets=read_tracking_labels(labels, invert(calibration.rect_from_velo)) if labels.exists() else None,
-            warnings=(f"{labels} is empty, so no object is labelled",) if empty else (),
+            warnings=tuple(warnings),
         )
     )

@@ -1,25 +1,27 @@
 """KITTI's scans: float32 x, y, z and reflectance, ring by ring, with no ring numbers and no times."""
 
-from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from drivesim.errors import InputError
+from drivesim.geometry.trajectory import Trajectory
+from drivesim.logs.assembling import Timed, telling
 from drivesim.logs.beams import assign_beams, fit_beams
-from drivesim.logs.reading import blame
+from drivesim.logs.clouds import Cloud, uncompensated
+from drivesim.logs.reading import MAX_POINTS, blame, file_size
 from drivesim.sensors.lidar import Lidar
 from drivesim.state.frame import Scan
 
 _BEAMS = 64
 _POINT_BYTES = 16
-_MAX_RANGE_M = 80.0  # the sensor reaches 120 m, but the published scans stop here
 _RAW_RESIDUAL_M = 0.005
 
 
 def check_scan(path: Path, may_be_empty: bool) -> None:
     with blame(path):
-        size = path.stat().st_size
+        size = file_size(path, MAX_POINTS * _POINT_BYTES)
         if size % _POINT_BYTES:
             raise ValueError(f"the scan is cut off: {size} bytes is not a whole number of {_POINT_BYTES}-byte points")
         if not size and not may_be_empty:
@@ -41,8 +43,16 @@ def _read_points(path: Path) -> np.ndarray:
         return rows[valid]
 
 
-def read_scan(path: Path, lidar: Lidar) -> Scan:
+def _raw(lidar: Lidar, compensated_by: Trajectory | None, path: Path, time_s: float) -> np.ndarray:
     rows = _read_points(path)
+    if (ego := compensated_by) is None:
+        return rows
+    cloud = uncompensated(Cloud(rows[:, :3], rows[:, 3]), lidar, ego, time_s, ego.at(time_s) @ lidar.ego_from_sensor)
+    return np.column_stack([cloud.points_m, cloud.intensity]).astype(np.float32)
+
+
+def read_scan(lidar: Lidar, compensated_by: Trajectory | None, path: Path, time_s: float) -> Scan:
+    rows = _raw(lidar, compensated_by, path, time_s)
     points_m = np.ascontiguousarray(rows[:, :3])
     beam = assign_beams(lidar, points_m)
     # In float32 and to first order in the sideways offset: Lidar.locate would take several times as long.
@@ -53,26 +63,17 @@ def read_scan(path: Path, lidar: Lidar) -> Scan:
     return Scan(points_m, rows[:, 3].clip(0, 1), beam, offsets_s)
 
 
-def fit_lidar(files: Mapping[int, Path], ego_from_sensor: np.ndarray, period_s: float, warnings: list[str]) -> Lidar:
+def fit_lidar(lidar: Lidar, files: Timed, compensated_by: Trajectory | None, warnings: list[str]) -> Lidar:
     """The first scan gives the table. Only if beams are missing from it are a few later ones asked."""
-    # Even frames only, because evaluation holds out odd ones.
-    paths = [path for frame, path in files.items() if frame % 2 == 0] or list(files.values())[:1]
-    paths = paths[:: max(len(paths) // 6, 1)]
-    table = fit_beams((_read_points(path)[:, :3] for path in paths), _BEAMS)
+    asked = telling(files, 6)
+    scans = (_raw(lidar, compensated_by, path, time_s)[:, :3] for time_s, path in asked)
+    if compensated_by:  # at the seam behind the car, a point may be of either end of the sweep
+        scans = (points_m[np.abs(points_m[:, 1]) > -0.2 * points_m[:, 0]] for points_m in scans)
+    table = fit_beams(scans, _BEAMS)
     if table is None:
-        raise InputError(f"{paths[0]}: the points are not in rings, as those of a KITTI scan are")
-    if table.residual_m > _RAW_RESIDUAL_M:
+        raise InputError(f"{asked[0][1]}: the points are not in rings, as those of a KITTI scan are")
+    if table.residual_m > _RAW_RESIDUAL_M and not compensated_by:
         warnings.append("the scans seem motion compensated or resampled, so beams and point times are approximate")
     elif (seen := len(table.elevations_rad)) < _BEAMS:
         warnings.append(f"the scans show only {seen} of the LiDAR's {_BEAMS} beams")
-    return Lidar(
-        "velodyne",
-        ego_from_sensor,
-        table.elevations_rad,
-        table.origins_m,
-        table.columns,
-        period_s,
-        start_azimuth_rad=np.pi,
-        clockwise=True,
-        max_range_m=_MAX_RANGE_M,
-    )
+    return replace(lidar, elevations_rad=table.elevations_rad, origins_m=table.origins_m, columns=table.columns)

@@ -7,7 +7,7 @@ import numpy as np
 from drivesim.geometry.boxes import Track
 from drivesim.geometry.poses import pose, rotation_from_euler
 from drivesim.geometry.trajectory import Trajectory
-from drivesim.logs.kitti.drive import spans
+from drivesim.logs.assembling import spans
 from drivesim.logs.log import Capture, Log
 from drivesim.logs.reading import blame
 from drivesim.logs.waymo.cameras import camera_name, read_shot, shot_time_s, to_camera

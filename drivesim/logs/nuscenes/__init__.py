@@ -1,0 +1,1 @@
+"""nuScenes: JSON tables that name sensor files."""

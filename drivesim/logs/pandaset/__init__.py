@@ -1,0 +1,1 @@
+"""PandaSet: JSON poses, JPEG images and pickled tables."""
