@@ -19,6 +19,7 @@ from drivesim.sim.agents import RouteFollower
 
 ID = "R3EDrive-v0"
 ACTIONS = np.random.default_rng(0).uniform(-0.3, 0.3, (4, 2))
+DRAWN = {"scenario": ["cut-in", "stationary"], "random_start": True, "sensor_latency_s": 0.15, "sensors": ["front"]}
 WALL = node(lattice([50], np.arange(-40, 40, 0.5), np.arange(-5, 9, 0.5)), (0.001, 0.4, 0.4), shade=0.2)
 STREET = scene(static=WALL, actors=[actor("beside", arc(9, start_m=(6, -4, 0.75)))])
 
@@ -34,7 +35,7 @@ def rollout(env):
     return [env.reset(seed=3), *(env.step(action) for action in ACTIONS)]
 
 
-@pytest.mark.parametrize("settings", [{}, {"sensors": []}, {"weather": "fog", "render_mode": "rgb_array"}])
+@pytest.mark.parametrize("settings", [{}, {"sensors": []}, {"weather": "fog", "render_mode": "rgb_array"}, DRAWN])
 def test_check_env_has_no_complaint(street_path, settings):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
@@ -58,14 +59,14 @@ def test_own_rig_and_a_picture_without_sensors():
     env = gym.make(ID, scene=STREET, rig=rig, sensors=[], render_mode="rgb_array")
     assert set(env.reset()[0]) == {"ego", "route"}
     assert env.render().shape == (24, 48, 3)
-    assert env.step([0.5, 0])[0]["ego"][2] == pytest.approx(10 * np.tan(0.3) / 4)
+    assert [env.step([0.5, 0]) for _ in range(4)][-1][0]["ego"][2] == pytest.approx(10 * np.tan(0.3) / 4)
 
 
 def test_sweep_is_skewed_by_the_motion_that_the_policy_made():
     env = gym.make(ID, scene=STREET, sensors=["lidar"])
     env.reset()
-    for _ in range(25):
-        observation, *_, info = env.step([0, 1 if env.unwrapped.state.steps < 24 else 0])
+    for _ in range(28):
+        observation, *_, info = env.step([0, 1 if env.unwrapped.state.steps < 26 else 0])
     lidar, speed_m_s, range_m = RIG.lidars[0], observation["ego"][0], observation["lidar"][7, :, 0]
     origins_m, directions = (part[7] for part in lidar.rays)
     x_m = info["position_m"][0] + 1.1 + speed_m_s * lidar.column_offsets_s + origins_m[:, 0]
@@ -87,12 +88,12 @@ def test_weather_reaches_both_sensors():
 def test_repeats_exactly_in_another_process(street_path, tmp_path):
     script = f"""
 import sys, drivesim, gymnasium, numpy
-env = gymnasium.make({ID!r}, scene=sys.argv[1])
+env = gymnasium.make({ID!r}, scene=sys.argv[1], scenario='cut-in', random_start=True)
 env.reset(seed=3)
 numpy.savez(sys.argv[2], **[env.step(action) for action in {ACTIONS.tolist()}][-1][0])
 assert "torch" not in sys.modules
 """
-    env = gym.make(ID, scene=street_path)
+    env = gym.make(ID, scene=street_path, scenario="cut-in", random_start=True)
     first = rollout(env)
     assert data_equivalence(first, rollout(env), exact=True)
     subprocess.run([sys.executable, "-c", script, street_path, tmp_path / "last.npz"], check=True)
@@ -139,7 +140,7 @@ def test_bad_action_changes_nothing(action, cause):
 def test_actions_are_clipped():
     env = gym.make(ID, scene=STREET, sensors=[])
     env.reset()
-    assert env.step([-9, 9])[0]["ego"][[1, 3]] == pytest.approx([3, -0.6])
+    assert [env.step([9, 9]) for _ in range(7)][-1][0]["ego"][[1, 3]] == pytest.approx([3, 0.6])
 
 
 def test_steps_outside_an_episode():
@@ -169,6 +170,15 @@ def test_steps_outside_an_episode():
         ({"rig": Rig((replace(RIG.cameras[0], name="ego"),))}, "cannot be named ego"),
         ({"scene": "nowhere.scene"}, "nowhere.scene"),
         ({"scene": 7}, "must be a Scene"),
+        ({"scene": []}, "scene is an empty list"),
+        ({"scenario": "ambush"}, "ambush.*stationary"),
+        ({"traffic": "calm"}, "replay, react, adversarial, not 'calm'"),
+        ({"actions": "torques"}, "'controls' or 'waypoints'"),
+        ({"step_s": 0}, "step_s is 0"),
+        ({"sensor_latency_s": np.nan}, "sensor_latency_s is nan"),
+        ({"actuator_delay_s": "1"}, "actuator_delay_s is '1'"),
+        ({"random_start": "no"}, "True or False"),
+        ({"reward": 1}, "reward must be a function"),
     ],
 )
 def test_bad_settings_name_the_cause(settings, cause):

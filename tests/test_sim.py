@@ -1,9 +1,8 @@
-"""The vehicle, the route, the traffic and collisions, against closed forms and brute force."""
-
-from dataclasses import replace
+"""The vehicle, the route and collisions, against closed forms and brute force."""
 
 import numpy as np
 import pytest
+from drives_by_hand import STAND, drive
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.integrate import solve_ivp
@@ -17,24 +16,12 @@ from drivesim.scene.graph import Node
 from drivesim.sensors.rig import Vehicle
 from drivesim.sim.agents import RouteFollower
 from drivesim.sim.env import DriveEnv
-from drivesim.sim.plane import Footprints, overlap
+from drivesim.sim.kernels.shapes import Footprints, separation_m
 from drivesim.sim.vehicle import Chassis, Ego, advance, controlled
 
 CAR = Vehicle()
 NOSE_M = CAR.length_m - CAR.rear_overhang_m
-STAND = (0.0, -1.0)
 unit = st.floats(-1, 1, allow_subnormal=False)
-
-
-def drive(world, policy=None):
-    """Every step's info, with its observation, reward and flags."""
-    env, policy = DriveEnv(world, sensors=[]), policy or RouteFollower()
-    (observation, _), steps = env.reset(), []
-    while not (steps and (steps[-1]["terminated"] or steps[-1]["truncated"])):
-        observation, reward, terminated, truncated, info = env.step(policy(observation) if callable(policy) else policy)
-        assert observation in env.observation_space
-        steps.append(info | observation | {"reward": reward, "terminated": terminated, "truncated": truncated})
-    return steps
 
 
 def wall(x_m, y_m=(-3, 3), z_m=(0, 3), **settings):
@@ -43,7 +30,7 @@ def wall(x_m, y_m=(-3, 3), z_m=(0, 3), **settings):
 
 @given(unit, unit, st.floats(0, 30))
 def test_bicycle_follows_its_differential_equation(steer, accelerate, speed_m_s):
-    ego = controlled(Ego(1 + 2j, 0.7, speed_m_s), steer, accelerate)
+    ego = controlled(Ego(1 + 2j, 0.7, speed_m_s), steer, accelerate, 1.0)
 
     def rates(time_s, state):
         speed = max(speed_m_s + ego.acceleration_m_s2 * time_s, 0)
@@ -70,7 +57,7 @@ def test_rectangles_overlap_when_a_linear_programme_finds_a_common_point():
         normals = [(normal.real, normal.imag) for _, normal, _ in sides]
         limits_m = [(box.centre_m / normal).real + half_m for box, normal, half_m in sides]
         verdicts.append(linprog([0, 0], normals, limits_m, bounds=(None, None)).success)
-        assert overlap(*pair) == verdicts[-1]
+        assert (separation_m(*pair) <= 0) == verdicts[-1]
     assert 30 < sum(verdicts) < 120
 
 
@@ -80,7 +67,7 @@ def test_all_wheels_stand_on_a_slope(yaw_rad):
     slope = HeightField((-50, -50), 100, 0.08 * x_m - 0.05 * y_m)
     forward, up = (axis / np.linalg.norm(axis) for axis in ([1, 0, 0.08], [-0.08, 0.05, 1]))
     logged = pose(np.column_stack([forward, np.cross(up, forward), up]))
-    (world_from_ego,) = Chassis(CAR, slope, logged[None]).poses([Ego(3 + 4j, yaw_rad, 0)])
+    (world_from_ego,) = Chassis(CAR, slope, logged[None], logged).poses([Ego(3 + 4j, yaw_rad, 0)])
     wheels_m = transform(world_from_ego, lattice([0, CAR.wheelbase_m], [-0.9, 0.9], [0]))
     assert wheels_m[:, 2] == pytest.approx(slope.height_m(wheels_m[:, :2]), abs=1e-3)
 
@@ -136,7 +123,8 @@ def test_leaving_the_route_terminates_and_waiting_truncates():
     assert [swerved[-1][key] for key in ("outcome", "terminated", "truncated")] == ["off_route", True, False]
     assert [waited[-1][key] for key in ("outcome", "terminated", "truncated")] == ["out_of_time", False, True]
     assert swerved[-1]["offset_m"] > 6
-    assert waited[-1]["position_m"] == pytest.approx([10**2 / (2 * 6), 0])
+    lost_s = 0.06 + 6 / 40 / 2  # to the delay, and to the brakes' rise
+    assert waited[-1]["position_m"] == pytest.approx([10 * lost_s + 10**2 / (2 * 6), 0], abs=0.12)
     assert sum(step["reward"] for step in swerved) < 0 < sum(step["reward"] for step in waited)
 
 
@@ -158,10 +146,11 @@ def test_collision_stops_at_contact():
     assert last["actors"][0][2:4] == pytest.approx((30 - last["position_m"][0], 1))
 
 
+@pytest.mark.parametrize("step_s", [0.1, 1.0])
 @pytest.mark.parametrize("start_m", np.arange(100, 108))
-def test_nothing_tunnels(start_m):
+def test_nothing_tunnels(start_m, step_s):
     oncoming = actor("oncoming", arc(40, start_m=(start_m, 0, 0), yaw_rad=np.pi), (0.5, 0.5, 1.5))
-    assert drive(scene(arc(45), actors=[oncoming]))[-1]["collided_with"] == "oncoming"
+    assert drive(scene(arc(45), actors=[oncoming]), step_s=step_s)[-1]["collided_with"] == "oncoming"
 
 
 def test_static_world_blocks_but_for_the_logged_corridor():
@@ -169,6 +158,7 @@ def test_static_world_blocks_but_for_the_logged_corridor():
     assert drive(world)[-1]["outcome"] == "completed"
     last = drive(world, RouteFollower(offset_m=3))[-1]
     assert last["collided_with"] == "static"
+    assert last["result"].at_fault
     assert last["position_m"][0] == pytest.approx(30 - NOSE_M, abs=0.3)
 
 
@@ -202,35 +192,27 @@ def test_heights_are_above_the_terrain():
         assert drive(world, RouteFollower(offset_m=3))[-1]["outcome"] == outcome
 
 
-def test_traffic_replays_and_carries_on_over_the_terrain():
-    lead = actor("lead", arc(8, start_m=(20, 0, 0.75)))
-    late = actor("late", arc(5, 2, (30, 4, 0.75), turn_rad_s=0.1, from_s=1.05))
-    hill = HeightField((60, 0), 100, np.array([[0.0, 0], [10, 10]]))
-    env = DriveEnv(scene(actors=[lead, late], terrain=hill), sensors=[])
-    env.reset()
-    for step in range(1, 101):
-        *_, info = env.step(STAND)
-        boxes, time_s = {box.name: box for box in info["actors"]}, step / 10
-        assert boxes["lead"].x_m + info["position_m"][0] == pytest.approx(20 + 8 * time_s)
-        assert ("late" in boxes) == (time_s >= 1)
-        assert list(boxes) == [track.name for track in env.world_state.actors]
-    assert env.world_state.actors[0].path.at(10.0)[:3, 3] == pytest.approx([100, 0, 4.75])
+def test_actuators_are_late_and_limited():
+    steps = drive(scene(), (1.0, 1.0), actuator_delay_s=0.2)
+    assert [step["ego"][3] for step in steps[:5]] == pytest.approx([0, 0, 0.1, 0.2, 0.3])
+    assert [step["ego"][1] for step in steps[:3]] == pytest.approx([0, 0, 3])
 
 
-def test_car_left_standing_on_the_route_moves_off():
-    world = scene(arc(0), actors=[actor(name, arc(0, start_m=(7, y_m, 0))) for name, y_m in (("lead", 0), ("by", 4))])
-    last = drive(world, (0.0, 0.0))[-1]
-    assert {box.name: box.x_m for box in last["actors"]} == pytest.approx({"lead": 7 + 2 * 14, "by": 7})
+def test_step_rate_does_not_change_the_drive():
+    ends = [drive(scene(), (0.02, 0.3), step_s=step_s)[round(2 / step_s) - 1] for step_s in (0.02, 0.1, 0.5)]
+    assert [end["time_s"] for end in ends] == pytest.approx([2] * 3)
+    assert np.array([end["position_m"] for end in ends]) == pytest.approx(np.tile(ends[0]["position_m"], (3, 1)))
 
 
-def test_guessed_motion_hits_neither_from_behind_nor_the_logged_car():
-    follower = actor("follower", arc(10, 1, (-12, 0, 0)))
-    assert drive(scene(actors=[follower]), STAND)[-1]["outcome"] == "out_of_time"
-    turned_off = actor("turned off", arc(10, 1, (60, 0, 0), np.pi))
-    assert drive(scene(actors=[turned_off]))[-1]["outcome"] == "completed"
+@pytest.mark.parametrize("step_s", [0.1, 0.5])
+@pytest.mark.parametrize(("name", "seconds"), [("replay", 8.0), ("straight", 8.8)])
+def test_waypoints_are_tracked_through_a_bend(step_s, name, seconds):
+    path = arc(10, 8.8, turn_rad_s=0.25)
+    hurried = Trajectory(np.interp(path.times_s, [0, 4, 8.8], [0, 4, 8]), path.world_from_body)
+    steps = drive(scene(hurried), name, actions="waypoints", step_s=step_s)
+    assert (steps[-1]["outcome"], steps[-1]["time_s"]) == ("completed", pytest.approx(seconds, abs=0.15))
+    assert max(abs(step["offset_m"]) for step in steps) < 0.15
 
 
-def test_parked_car_does_not_drift_with_its_noise():
-    parked = replace(actor("parked", arc(0.1, 1, (20, 4, 0))), parked=True)
-    last = drive(scene(actors=[parked]), STAND)[-1]
-    assert last["actors"][0].x_m + last["position_m"][0] == pytest.approx(20.1)
+def test_waypoints_on_the_spot_stop_the_car():
+    assert drive(scene(), np.zeros((1, 2)), actions="waypoints")[30]["ego"][0] < 0.01

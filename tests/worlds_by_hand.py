@@ -43,9 +43,9 @@ def actor(name, path, size_m=(4.0, 1.8, 1.5), parked=False, body=None):
     return Actor(Track(name, "car", size_m, path), body or node([0, 0, 0], np.divide(size_m, 4), shade=0.9), parked)
 
 
-def scene(ego=None, *, static=None, ground=None, actors=(), terrain=FLAT, rig=RIG, sky=None):
+def scene(ego=None, *, static=None, ground=None, actors=(), terrain=FLAT, rig=RIG, sky=None, drivable=()):
     ego = ego or arc(10)
     frames = dict(enumerate(ego.times_s.tolist()))
-    recording = Recording("by hand", rig, ego, frames, dict.fromkeys(rig.sensors, frames))
+    recording = Recording("by hand", rig, ego, frames, dict.fromkeys(rig.sensors, frames), drivable=drivable)
     sky = Sky((sky or node()).visual, (0.3, 0.5, 0.8))
     return Scene(recording, terrain, sky, ground or node(), static or node(), {a.track.name: a for a in actors})

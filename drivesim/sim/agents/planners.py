@@ -36,8 +36,8 @@ class Planner(ABC):
 
 
 def cruising_m_s(world: World) -> float:
-    """The start's speed; or, from a standstill, the log's mean."""
-    if world.start.speed_m_s > _CRAWL_M_S:
+    """The start's speed; or, from a standstill, the log's mean. A target is timed for the start's, however low."""
+    if world.start.speed_m_s > (0 if world.setup.targets else _CRAWL_M_S):
         return world.start.speed_m_s
     return max(world.route.length_m / max(world.site.duration_s, 2.0), _MOVING_OFF_M_S)
 

@@ -8,7 +8,7 @@ from drivesim.sim.kernels.shapes import Footprints, apart_m, value_at
 
 _STRIDE_M, _BERTH_M = 0.5, 0.25
 _MOST_VEER_RAD, _MOST_CURVATURE_PER_M, _LANE_CHANGE_M = 0.4, 0.18, 4.0
-_YIELDING_S, _OVERTAKING_S = 2.5, 5.0  # how far ahead others' motion is reckoned with
+_YIELDING_S, _OVERTAKING_S = 4.0, 5.0  # how far ahead others' motion is reckoned with
 
 
 @inline
@@ -46,11 +46,13 @@ def blocker(
         gives_way = other["behaviour"] != REACT or index < own or foresight_s > _YIELDING_S
         gives_way = gives_way and apart_m(outline(me), _swept(other, foresight_s)) > _BERTH_M
         berth_m = min(_BERTH_M, apart_m(outline(me), outline(other)) - 0.01)
+        crossing = abs((other["heading"] * me["heading"].conjugate()).imag)
+        clearing_s = 1 + crossing * 2 * (me["half_m"].real + other["half_m"].imag) / speed_m_s
         shift_m, veer_rad, gap_m = me["shift_m"], me["veer_rad"], 0.0
         while gap_m < reach_m:
             shift_m, veer_rad = steered(shift_m, veer_rad, lane_m, _STRIDE_M)
             centre_m, yaw_rad, _ = on_course(knots, me, distances_m, me["along_m"] + gap_m + _STRIDE_M)
-            taken = _swept(other, min(gap_m / speed_m_s + 1, foresight_s) * gives_way)
+            taken = _swept(other, min(gap_m / speed_m_s + clearing_s, foresight_s) * gives_way)
             if apart_m(shifted(me, centre_m, yaw_rad, shift_m, veer_rad), taken) < berth_m:
                 found, reach_m = index, gap_m
             gap_m += _STRIDE_M
