@@ -132,6 +132,12 @@ def test_the_demo_street_raises_no_alarm(seed):
     [
         ("kitti-raw", None),
         ("kitti-tracking", None),
+        ("nuscenes", "scene-0061"),
+        ("nuscenes", "scene-0103"),
+        ("nuscenes-tables-only", "scene-0103"),
+        ("nuscenes-tables-only", "scene-0916"),
+        ("av2", None),
+        ("pandaset", None),
     ],
 )
 def test_real_logs_raise_no_alarm(shared, folder, sequence):

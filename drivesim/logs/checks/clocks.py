@@ -8,6 +8,7 @@ import numpy as np
 from drivesim.logs.log import Log
 
 _GAP, _JUMP = 1.8, 20.0  # in usual steps
+_HARMLESS_S = 0.15  # a sensor at 20 Hz drops a sweep now and then
 _SLACK_S = 0.25  # how far a sensor may fire from its frame, or from the nearest pose
 
 
@@ -16,7 +17,7 @@ def _irregular(times_s: Mapping[int, float]) -> Iterator[str]:
     frames, steps_s = list(times_s), np.diff(list(times_s.values())) / np.maximum(np.diff(list(times_s)), 1)
     if (stalled := np.flatnonzero(steps_s <= 0)).size:
         yield f"the clock stalls or runs back after frame {frames[stalled[0]]}"
-    elif len(steps_s) > 2 and (long := steps_s > _GAP * (usual_s := np.median(steps_s))).any():
+    elif len(steps_s) > 2 and (long := steps_s > max(_GAP * (usual_s := np.median(steps_s)), _HARMLESS_S)).any():
         worst = int(steps_s.argmax())
         kind = "the clock jumps" if steps_s[worst] > _JUMP * usual_s else "there is a gap of"
         others = f", the longest of {long.sum()}" if long.sum() > 1 else ""

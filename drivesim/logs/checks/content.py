@@ -27,13 +27,13 @@ def check_content(log: Log, moments: list[Moment]) -> Iterator[str]:
 
 
 def _ground(points_m: np.ndarray) -> np.ndarray | None:
-    """The slopes along x and y and the height at the origin, of a plane through each square metre's lowest return."""
+    """A plane through each square metre's lowest return: its slopes along x and y, and its height amid them."""
     points_m = points_m[np.hypot(points_m[:, 0], points_m[:, 1]) < _GROUND_WITHIN_M]
     points_m = points_m[points_m[:, 2].argsort()]
     lowest_m = points_m[np.unique(np.floor(points_m[:, :2]) @ (1, 1000), return_index=True)[1]]
     if len(lowest_m) < _GROUND_CELLS:
         return None
-    places = np.column_stack([lowest_m[:, :2], np.ones(len(lowest_m))])
+    places = np.column_stack([lowest_m[:, :2] - lowest_m[:, :2].mean(0), np.ones(len(lowest_m))])
     plane = np.array([0, 0, np.quantile(lowest_m[:, 2], 0.3)])
     for tolerance_m in np.geomspace(1, 0.05, 12):
         weights = 1 / (1 + ((lowest_m[:, 2] - places @ plane) / tolerance_m) ** 2)

@@ -11,10 +11,10 @@ from drivesim.logs.checks.sample import Cloud, View
 from drivesim.sensors.camera import Camera
 
 _TURNS_DEG = np.linspace(-5, 5, 41)
-_TOLERANCE_DEG = 0.5
+_TOLERANCE_DEG = 0.75  # published calibrations miss by up to this
 _FOCAL_PX = 500.0  # sharper images are shrunk to this
-_MOST_POINTS, _FEWEST_POINTS = 1000, 100  # of a cue in one view, and in all
-_PEAK, _MARGIN = 4.0, 2.5  # in standard deviations of the score over all turns
+_MOST_POINTS, _FEWEST_POINTS = 1000, 40  # of a cue in one view, and in all
+_PEAK, _MARGIN = 4.5, 2.5  # in standard deviations of the score over all turns
 
 
 def _cues(cloud: Cloud) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from drivesim.geometry.boxes import Track
 from drivesim.geometry.poses import pose, rotation_from_euler
 from drivesim.geometry.trajectory import Trajectory
-from drivesim.logs.assembling import spans
+from drivesim.logs.assembling import absences, path_through, spans
 from drivesim.logs.log import Capture, Log
 from drivesim.logs.reading import blame
 from drivesim.logs.waymo.cameras import camera_name, read_shot, shot_time_s, to_camera
@@ -22,7 +22,6 @@ from drivesim.state.frame import Scan
 PACIFICA = Vehicle(wheelbase_m=3.09, length_m=5.2, width_m=2.02, height_m=1.78, rear_overhang_m=1.15)
 _LABELS, _SIGN = {1: "car", 2: "pedestrian", 4: "cyclist"}, 3
 _LONGEST_CAR_M = 6.5
-_SAME_TIME_S = 0.002  # poses closer than this would turn their rounding into speed
 _OWN_FRAME_S = 0.5  # a stamp further than this from its frame is unset or wrong
 
 
@@ -32,12 +31,11 @@ class _Drive:
     def __init__(self, segment: Segment) -> None:
         self.segment, self.warnings, frames = segment, list(segment.warnings), segment.frames
         self.times_s = np.array([(frame.stamp_us - frames[0].stamp_us) / 1e6 for frame in frames])
-        knots = sorted((knot for k in range(len(frames)) for knot in self._knots(k)), key=lambda knot: knot[0])
+        knots = [knot for k in range(len(frames)) for knot in self._knots(k)]
         if not knots:
             raise ValueError(f"the segment {segment.name} has no ego poses")
         times_s, poses = (np.array(part) for part in zip(*knots, strict=True))
-        apart = np.diff(times_s, prepend=-np.inf) > _SAME_TIME_S
-        logged = Trajectory(times_s[apart], poses[apart])
+        logged = path_through(times_s, poses)
         self.origin_m = logged.at(0.0)[:3, 3]
         ours_from_theirs = pose(translation_m=-self.origin_m)
         self.ego = Trajectory(logged.times_s, ours_from_theirs @ logged.world_from_body)
@@ -134,9 +132,7 @@ def to_log(segment: Segment) -> Log:
     warnings = [
         *drive.warnings,
         *(f"{name} lacks frames {spans(gaps)}" for name, own in recorded.items() if (gaps := set(numbers) - own)),
-        *(() if images else ("the log has no images",)),
-        *(() if scans else ("the log has no LiDAR scans",)),
-        *(("the log has no boxes, so moving objects are unlabelled",) if tracks is None else ()),
+        *absences(images, scans, tracks),
     ]
     rig, frames = Rig(tuple(cameras), tuple(lidars), PACIFICA), {k: float(drive.times_s[k]) for k in numbers}
     return Log(segment.name, segment.format, rig, frames, drive.ego, images, scans, tracks, tuple(warnings), area)
