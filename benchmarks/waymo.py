@@ -27,7 +27,7 @@ def generate(version, folder):
     frames = hand.plain(np.arange(FRAMES) / 10, cameras=cameras)
     (full,) = hand.plain((0,), (1920, 1280), cameras, (64, 2650))
     pixels = cv2.GaussianBlur(rng.integers(256, size=(1280, 1920, 3), dtype=np.uint8), (0, 0), 2.2)
-    jpeg = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes()
+    jpeg = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, 94])[1].tobytes()
     short = np.where(rng.random((200, 600, 1)) < 0.3, rng.random((200, 600, 4)), -1).astype("f")
     top = full["lasers"][1]["ri_return1"]
     top["range_image_compressed"] = top["range_image_compressed"].astype("f")
