@@ -51,10 +51,14 @@ def _on_grid(sweep: Sweep) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _blocked(lidar: Lidar, counts: list[np.ndarray]) -> np.ndarray:
-    """Rays that would meet the road close by and yet hardly ever return are stopped by the car itself."""
+    """Rays that would meet the road close by and yet hardly ever return are stopped by the car itself.
+
+    So are wide arcs in which no beam ever returns: a sensor that is set into the body, or that only looks ahead.
+    """
     rate = ndimage.uniform_filter1d(np.mean(counts, 0), 5, axis=1, mode="wrap")
     falling = -(lidar.rays[1] @ lidar.ego_from_sensor[2, :3])
-    return (rate < 0.15) & (falling * 12 > lidar.ego_from_sensor[2, 3])
+    blind = ndimage.grey_opening(~np.any(counts, (0, 1)), lidar.columns // 8 + 1, mode="wrap")
+    return blind | ((rate < 0.15) & (falling * 12 > lidar.ego_from_sensor[2, 3]))
 
 
 def _targets(sweep: Sweep, grid: np.ndarray, counts: np.ndarray, blocked: np.ndarray) -> list[_Target]:
