@@ -100,8 +100,17 @@ def test_the_scorer_finds_a_drive_equal_to_itself(tmp_path, shared):
     assert json.loads(output)["fscore_10cm"] == 1
 
 
+def test_a_second_lidar_gets_a_folder_and_a_calibration_of_its_own(tmp_path):
+    rig = replace(RIG, lidars=(LIDAR, rear := replace(LIDAR, name="rear", ego_from_sensor=placed(3, -1, 0, 0.5))))
+    drive, ((_, frame),) = write_kitti(tmp_path, rig, frames(rig, [0])), frames(rig, [0])
+    written = pykitti.utils.load_velo_scan(drive / "velodyne_points_2/data/0000000000.bin")
+    assert np.sort(written[:, :3], 0) == pytest.approx(np.sort(frame.sweeps["rear"].scan(rear).points_m, 0), abs=1e-4)
+    first, second = (pykitti.utils.read_calib_file(drive.parent / f"calib_imu_to_velo{end}.txt") for end in ("", "_2"))
+    first, second = (pose(keys["R"].reshape(3, 3), keys["T"]) for keys in (first, second))
+    assert first @ invert(second) == pytest.approx(invert(LIDAR.ego_from_sensor) @ rear.ego_from_sensor)
+    assert list(open_log(drive).scans) == ["lidar"]
+
+
 def test_what_cannot_be_written(tmp_path):
-    with pytest.raises(InputError, match="one LiDAR"):
-        write_kitti(tmp_path, replace(RIG, lidars=(LIDAR, replace(LIDAR, name="rear"))), [])
     with pytest.raises(InputError, match="no frames"):
         write_kitti(tmp_path, RIG, [])

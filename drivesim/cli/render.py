@@ -1,9 +1,10 @@
 """`drivesim render`"""
 
 from argparse import Namespace
+from dataclasses import replace
 from functools import partial
 
-from drivesim.cli.console import progress
+from drivesim.cli.console import progress, warn
 from drivesim.cli.outputs import require_writable, writing
 from drivesim.errors import InputError
 from drivesim.evaluate.perception.drives import frames_among
@@ -27,12 +28,26 @@ def chosen(options: Namespace) -> tuple[Scene, Rig, list[int]]:
         raise InputError(f"{options.scene}: {error}") from None
 
 
+def _storable(rig: Rig, format: str) -> Rig:
+    """The user did not choose the log's own cameras, so they are not refused for what a format cannot hold."""
+    unfit = [c.name for c in rig.cameras if {"kitti": not c.is_pinhole, "nuscenes": c.distorts}.get(format)]
+    if unfit:
+        warn(
+            [
+                f"the {format} format needs plain pinholes, so {', '.join(unfit)} are drawn without "
+                "distortion or rolling shutter; --format coco and video keep both"
+            ]
+        )
+    return replace(rig, cameras=tuple(c.as_pinhole() if c.name in unfit else c for c in rig.cameras))
+
+
 def run(options: Namespace) -> None:
     if options.suite is not None and options.shift is not None:
         raise InputError("--shift cannot be given with --suite; put shifts_m in the suite's file")
     weather = None if options.weather is None else Weather.parse(options.weather)
     suite = None if options.suite is None else Suite.load(options.suite)
     scene, rig, frames = chosen(options)
+    rig = rig if options.rig else _storable(rig, options.format)
     settings = {"rig": rig, "frames": frames, "format": options.format, "labels": options.labels, "seed": options.seed}
     require_writable(options.output)
     with writing(options.output), progress() as report:

@@ -12,7 +12,7 @@ from drivesim.sensors.rig import Rig
 from drivesim.state.world import WorldState
 from drivesim.writers.drive import Frames, Truth, checked
 from drivesim.writers.encoding import Files, kitti_scan, png
-from drivesim.writers.kitti_calibration import camera_numbers, ego_from_velo, write_calibration
+from drivesim.writers.kitti_calibration import camera_numbers, ego_from_velo, lidar_suffixes, write_calibration
 from drivesim.writers.kitti_tracklets import Tracklets
 
 DATE = "2000_01_01"  # a simulation has no date, but the layout needs one
@@ -21,16 +21,15 @@ _NOON = np.datetime64("2000-01-01T12:00:00", "ns")
 
 def write_kitti(folder: Path, rig: Rig, frames: Frames, truth: Truth | None = None) -> Path:
     """Returns the drive's path. Its boxes come from the frames' states, so it needs no `truth`."""
-    if len(rig.lidars) > 1:
-        raise InputError(f"a KITTI drive holds one LiDAR, but the rig has {', '.join(s.name for s in rig.lidars)}")
     if unfit := [camera.name for camera in rig.cameras if not camera.is_pinhole]:
         raise InputError(
             f"a KITTI drive holds rectified images from global shutters, unlike those of {', '.join(unfit)}; "
-            "render with each camera's as_pinhole()"
+            "write them as coco or video, or render with each camera's as_pinhole()"
         )
     lidar, cameras = next(iter(rig.lidars), None), camera_numbers(rig)
     drive = folder / DATE / f"{DATE}_drive_0001_sync"
-    for name in ["oxts", *map(camera_name, cameras), *(["velodyne_points"] if lidar else [])]:
+    scanners = {f"velodyne_points{suffix}": scanner for suffix, scanner in lidar_suffixes(rig).items()}
+    for name in ["oxts", *map(camera_name, cameras), *scanners]:
         (drive / name / "data").mkdir(parents=True)
     write_calibration(drive.parent, rig)
 
@@ -47,11 +46,11 @@ def write_kitti(folder: Path, rig: Rig, frames: Frames, truth: Truth | None = No
                 part = drive / camera_name(slot)
                 files.write(part / f"{stem}.png", png, frame.images[camera.name])
                 _stamp(part / "timestamps.txt", state.time_of(camera.name))
-            if lidar:
-                part = drive / "velodyne_points"
-                files.write(part / f"{stem}.bin", kitti_scan, frame.sweeps[lidar.name], lidar)
+            for name, scanner in scanners.items():
+                part = drive / name
+                files.write(part / f"{stem}.bin", kitti_scan, frame.sweeps[scanner.name], scanner)
                 for suffix, turns in (("_start", -0.5), ("", 0), ("_end", 0.5)):
-                    _stamp(part / f"timestamps{suffix}.txt", time_s + turns * lidar.period_s)
+                    _stamp(part / f"timestamps{suffix}.txt", state.time_of(scanner.name) + turns * scanner.period_s)
 
     tracklets.write(drive / "tracklet_labels.xml")
     extras = Extras(

@@ -10,6 +10,7 @@ from drivesim.geometry.poses import invert, pose
 from drivesim.logs.kitti.calibration import EGO_FROM_IMU, OURS_FROM_KITTI_PX
 from drivesim.logs.kitti.drive import camera_name
 from drivesim.sensors.camera import Camera
+from drivesim.sensors.lidar import Lidar
 from drivesim.sensors.rig import Rig
 
 # Readers expect four cameras in the calibration, even from a rig that has none.
@@ -22,6 +23,11 @@ def camera_numbers(rig: Rig) -> dict[int, Camera]:
     taken = {own[camera.name] for camera in rig.cameras if camera.name in own}
     free = (number for numbers in ((2, 3, 1), count(4)) for number in numbers if number not in taken)
     return {own[camera.name] if camera.name in own else next(free): camera for camera in rig.cameras}
+
+
+def lidar_suffixes(rig: Rig) -> dict[str, Lidar]:
+    """KITTI has one LiDAR. The files of any others have its names with _2, _3 and so on."""
+    return {f"_{number}" if number > 1 else "": lidar for number, lidar in enumerate(rig.lidars, 1)}
 
 
 def ego_from_velo(rig: Rig) -> np.ndarray:
@@ -43,7 +49,9 @@ def write_calibration(folder: Path, rig: Rig) -> None:
         entries |= {f"{key}_{number:02d}": value for key, value in values.items()}
     _write(folder / "calib_cam_to_cam.txt", entries)
     _write(folder / "calib_velo_to_cam.txt", _rigid(invert(reference.ego_from_sensor) @ ego_from_velo(rig)))
-    _write(folder / "calib_imu_to_velo.txt", _rigid(invert(ego_from_velo(rig)) @ EGO_FROM_IMU))
+    mounts = {suffix: lidar.ego_from_sensor for suffix, lidar in lidar_suffixes(rig).items()}
+    for suffix, mount in (mounts | {"": ego_from_velo(rig)}).items():
+        _write(folder / f"calib_imu_to_velo{suffix}.txt", _rigid(invert(mount) @ EGO_FROM_IMU))
 
 
 def _rigid(a_from_b: np.ndarray) -> dict[str, ArrayLike]:
