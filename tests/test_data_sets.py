@@ -1,6 +1,7 @@
 """What holds for nuScenes, Argoverse 2, PandaSet and KITTI odometry alike, on the demo street in each layout."""
 
 import shutil
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -9,11 +10,14 @@ import sets_by_hand as hand
 from round_trip import held_out_psnr_db
 from scipy.spatial import KDTree
 
+from drivesim.cli import main
 from drivesim.errors import InputError
 from drivesim.fitting.evidence import in_memory
 from drivesim.fitting.reconstruct import reconstruct
-from drivesim.logs.log import describe
+from drivesim.logs.log import Capture, describe
 from drivesim.logs.open import open_log
+from drivesim.render.observe import observe
+from drivesim.state.frame import Scan
 
 FORMATS = ("nuscenes", "av2", "pandaset", "odometry")
 AV2, PANDA, KITTI, TABLES = "val/0a1b2c3d-4e5f/", "042/", "dataset/sequences/04/", "v1.0-mini/"
@@ -175,3 +179,26 @@ def test_sensor_data_is_read_only_when_asked_for(copy, name):
     for captures in (*log.images.values(), *log.scans.values()):
         with pytest.raises(InputError, match="the file is missing"):
             captures[1].load()
+
+
+def test_render_has_no_dead_end_for_rolling_shutters_and_two_lidars(tmp_path, capsys):
+    """The second LiDAR looks only ahead, as PandaSet's does, and must not see all round in the scene."""
+    log = hand.with_lidars(truth("pandaset"), top={"columns": 512}, ahead={"columns": 512}).subset(range(1))
+    scan = log.scans["ahead"][0].load()
+    front = Scan(*(values[scan.points_m[:, 0] > abs(scan.points_m[:, 1])] for values in vars(scan).values()))
+    log = replace(log, scans=log.scans | {"ahead": (Capture(0, 0.0, lambda: front),)})
+    reconstruct(log, steps=8).save(tmp_path / "a.scene")
+    assert main(["render", str(tmp_path / "a.scene"), "-o", str(tmp_path / "out")]) == 0
+    assert "without distortion or rolling shutter" in capsys.readouterr().err
+    assert len(list(tmp_path.glob("out/*/*/image_*/data/*.png"))) == 3
+    top, ahead = (np.fromfile(p, "<f4").reshape(-1, 4) for p in sorted(tmp_path.glob("out/*/*/velodyne*/data/*")))
+    assert top[:, 0].min() < -10 and ahead[:, 0].min() > 0 and len(ahead) > 0.8 * len(front.beam)
+
+
+def test_a_scene_renders_with_no_actors_and_with_all_of_them_removed(written, small_scene):
+    bare = reconstruct(replace(open_log(written("pandaset")).subset(range(1)), tracks=()), steps=4)
+    assert not bare.actors and small_scene.actors
+    for scene in (bare, small_scene):
+        frame = observe(scene, replace(scene.logged_state(0), actors=()))
+        assert all(image.std() > 10 for image in frame.images.values())
+        assert all((sweep.range_m > 0).mean() > 0.5 for sweep in frame.sweeps.values())

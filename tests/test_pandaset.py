@@ -68,6 +68,11 @@ def test_drifting_lidar_poses_change_no_ray(tmp_path):
     assert np.sort(scan.points_m, 0) == pytest.approx(np.sort(fired.points_m, 0), abs=0.005)
 
 
+def test_every_camera_of_a_frame_sees_its_boxes(shared):
+    log = open_log(shared / "logs/pandaset")
+    assert all(track.present(found[0].time_s) for track in log.tracks for found in log.images.values())
+
+
 def test_the_real_frame_agrees_with_pandas_and_does_not_import_it(shared):
     folder = shared / "logs/pandaset/001"
     log, points = open_log(folder.parent, "1"), pd.read_pickle(folder / "lidar/00.pkl.gz")

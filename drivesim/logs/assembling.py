@@ -95,6 +95,11 @@ def path_through(times_s: ArrayLike, world_from_body: np.ndarray, least_step_s: 
     return Trajectory(times_s[kept], world_from_body[kept])
 
 
+def with_poses_at(path: Trajectory, times_s: np.ndarray) -> Trajectory:
+    """The same motion, with further poses."""
+    return path_through(np.r_[path.times_s, times_s], np.concatenate([path.world_from_body, path.at(times_s)]))
+
+
 def box_offset_s(lidar: Lidar | None, sensor_from_box: np.ndarray) -> np.ndarray:
     """When, from the middle of a sweep, the head faced a box. Boxes are drawn on sweeps, so this is their time."""
     azimuth_rad = np.arctan2(sensor_from_box[..., 1, 3], sensor_from_box[..., 0, 3])
@@ -102,11 +107,16 @@ def box_offset_s(lidar: Lidar | None, sensor_from_box: np.ndarray) -> np.ndarray
 
 
 def swept_path(lidar: Lidar | None, ego: Trajectory, sweeps_s: np.ndarray, world_from_box: np.ndarray) -> Trajectory:
-    """Of a box that was drawn on the sweeps whose middles are at `sweeps_s`."""
-    if lidar is None:
+    """Of a box that was drawn on the sweeps whose middles are at `sweeps_s`.
+
+    It reaches the middles of the first and the last, or a camera that fires early in that frame would not show it.
+    """
+    if lidar is None or len(sweeps_s) == 1:
         return path_through(sweeps_s, world_from_box)
     offsets_s = box_offset_s(lidar, invert(ego.at(sweeps_s) @ lidar.ego_from_sensor) @ world_from_box)
-    return path_through(sweeps_s + offsets_s, world_from_box, lidar.period_s / 5)  # at the seam it is seen twice
+    path = path_through(sweeps_s + offsets_s, world_from_box, lidar.period_s / 5)  # at the seam it is seen twice
+    ends_s = np.array([sweeps_s.min(), sweeps_s.max()])
+    return with_poses_at(path, ends_s[(ends_s < path.times_s[0]) | (ends_s > path.times_s[-1])])
 
 
 def box_size_m(length_width_height_m: ArrayLike) -> tuple[float, float, float]:

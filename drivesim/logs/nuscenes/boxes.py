@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from drivesim.geometry.boxes import Track
-from drivesim.logs.assembling import box_size_m, path_through, swept_path
+from drivesim.logs.assembling import box_size_m, swept_path, with_poses_at
 from drivesim.logs.nuscenes.poses import Motion, placements
 from drivesim.logs.nuscenes.tables import Annotation, Instance, Tables, Term
 from drivesim.logs.reading import blame
@@ -53,8 +53,8 @@ def read_tracks(
         # A pose at every frame, so that any cut of the log keeps its actors. Beyond the outer keyframes none is lost.
         first_s = -np.inf if times_s.min() == keys_s[0] else times_s.min()
         last_s = np.inf if times_s.max() == keys_s[-1] else times_s.max()
-        more_s = between_s[(between_s > first_s) & (between_s < last_s)]
-        path = path_through(np.r_[path.times_s, more_s], np.concatenate([path.world_from_body, path.at(more_s)]))
+        if len(rows) > 1:  # one box says nothing of the speed
+            path = with_poses_at(path, between_s[(between_s > first_s) & (between_s < last_s)])
         states = {attributes[own].name for row in rows for own in row.attribute_tokens if own in attributes}
         label = _label(categories[instance.category_token].name, states)
         tracks.append(
