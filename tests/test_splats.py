@@ -102,7 +102,7 @@ def test_turning_keeps_a_gaussians_shape_and_sheen(tmp_path):
     [
         ("a.ply", ply(crate(5))[:-1], "ends after 4 of its 5"),
         ("a.ply", ply(crate(5)).replace(b"scale_0", b"red"), "no scale_0, so it is a mesh or a point cloud"),
-        ("a.ply", ply(crate(5)).replace(b"vertex 5", b"vertex 9999999999"), "needs 1 to 4,000,000"),
+        ("a.ply", ply(crate(5)).replace(b"vertex 5", b"vertex 9999999999"), "limit is 4,000,000"),
         ("a.ply", ply(crate(5) * np.nan), "NaN"),
         ("a.splat", b"", "has 0 Gaussians"),
         ("a.splat", bytes(33), "multiple of 32"),

@@ -1,9 +1,11 @@
-"""The ground as a height field."""
+"""The ground as a height field, and as a plane under the car."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+_GROUND_WITHIN_M, _GROUND_CELLS = 14.0, 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,3 +40,18 @@ class HeightField:
         position = np.clip((xy_m - self.origin_m) / self.spacing_m, 0, np.subtract(self.heights_m.shape, 1))
         node = np.rint(position).astype(np.intp)
         return node[..., 0], node[..., 1]
+
+
+def ground_plane(points_m: np.ndarray, amid: bool = False) -> np.ndarray | None:
+    """A plane through each square metre's lowest return: its two slopes, and its height at the origin or amid them."""
+    points_m = points_m[np.hypot(points_m[:, 0], points_m[:, 1]) < _GROUND_WITHIN_M]
+    points_m = points_m[points_m[:, 2].argsort()]
+    lowest_m = points_m[np.unique(np.floor(points_m[:, :2]) @ (1, 1000), return_index=True)[1]]
+    if len(lowest_m) < _GROUND_CELLS:
+        return None
+    places = np.column_stack([lowest_m[:, :2] - amid * lowest_m[:, :2].mean(0), np.ones(len(lowest_m))])
+    plane = np.array([0, 0, np.quantile(lowest_m[:, 2], 0.3)])
+    for tolerance_m in np.geomspace(1, 0.05, 12):
+        weights = 1 / (1 + ((lowest_m[:, 2] - places @ plane) / tolerance_m) ** 2)
+        plane = np.linalg.lstsq(places * weights[:, None], lowest_m[:, 2] * weights)[0]
+    return plane

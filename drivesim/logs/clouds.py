@@ -47,7 +47,8 @@ def mounted(name: str, ego_from_sensor: np.ndarray, **known: Any) -> Lidar:
     return Lidar(name, ego_from_sensor, np.zeros(0), np.zeros((0, 2)), 0, **known)
 
 
-def _offsets_s(lidar: Lidar, points_m: np.ndarray) -> np.ndarray:
+def facing_s(lidar: Lidar, points_m: np.ndarray) -> np.ndarray:
+    """When, from the middle of a sweep, the head faces each point."""
     return (lidar.phase(np.arctan2(points_m[:, 1], points_m[:, 0])) - 0.5) * lidar.period_s
 
 
@@ -65,9 +66,9 @@ def uncompensated(cloud: Cloud, lidar: Lidar, ego: Trajectory, time_s: float, wo
         return transform(sensor_from_cloud[tick.astype(np.intp), :3], cloud.points_m)
 
     if (offsets_s := cloud.offsets_s) is None:
-        offsets_s = _offsets_s(lidar, transform(sensor_from_cloud[len(ticks_s) // 2], cloud.points_m))
+        offsets_s = facing_s(lidar, transform(sensor_from_cloud[len(ticks_s) // 2], cloud.points_m))
         for _ in range(2):  # a point stays on its side of the seam
-            turns = (_offsets_s(lidar, seen_at(offsets_s)) - offsets_s) / lidar.period_s
+            turns = (facing_s(lidar, seen_at(offsets_s)) - offsets_s) / lidar.period_s
             offsets_s = offsets_s + (turns - turns.round()) * lidar.period_s
     return replace(cloud, points_m=seen_at(offsets_s), offsets_s=offsets_s)
 
@@ -93,7 +94,7 @@ class Head:
             listed = by_number[np.searchsorted(self.rings[by_number][:-1], cloud.ring)]
             beam = np.where(self.rings[listed] == cloud.ring, listed, -1)
         beam[beam < 0] = nearest_beam(self.lidar, points_m[beam < 0])
-        offsets_s = _offsets_s(self.lidar, points_m) if cloud.offsets_s is None else cloud.offsets_s
+        offsets_s = facing_s(self.lidar, points_m) if cloud.offsets_s is None else cloud.offsets_s
         return Scan(points_m, cloud.intensity.clip(0, 1).astype(np.float32), beam, offsets_s.astype(np.float32))
 
 

@@ -3,7 +3,8 @@
 import os
 import re
 import reprlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -22,13 +23,25 @@ DEVICE_NAME = re.compile(r"con|prn|aux|nul|(com|lpt)\d")  # Windows lets no file
 def read_rig(path: str | os.PathLike[str]) -> Rig:
     """The car and the sensors that a TOML file describes."""
     path = Path(path).expanduser()
+    with faults_of(path):
+        return build_rig(RigTable.model_validate(read_tables(path)))
+
+
+def read_tables(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise InputError(f"{path}: there is no such rig file")
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{path}: is too large for a rig file, which may have {MAX_FILE_BYTES:,} bytes")
-    values = read_toml(path)
+    return read_toml(path)
+
+
+@contextmanager
+def faults_of(path: Path) -> Iterator[None]:
+    """Turn a fault in a file's tables into an InputError that names the file and the key."""
     try:
-        return _rig(RigTable.model_validate(values))
+        yield
+    except InputError:
+        raise
     except ValidationError as error:
         raise InputError(f"{path}: {_cause(error)}") from None
     except ValueError as error:
@@ -45,7 +58,7 @@ def _cause(error: ValidationError) -> str:
     return f"{key} must be a table, such as [vehicle], [cameras.front] or [lidars.top]"
 
 
-def _rig(file: RigTable) -> Rig:
+def build_rig(file: RigTable) -> Rig:
     _check_names([*file.cameras, *file.lidars])
     cameras = tuple(_built(f"cameras.{name}", table.sensor, name) for name, table in file.cameras.items())
     lidars = tuple(_built(f"lidars.{name}", table.sensor, name) for name, table in file.lidars.items())

@@ -1,6 +1,7 @@
 """The tables of a rig file, and the sensors that they describe. Users' files depend on every name."""
 
 import reprlib
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, get_args
 
 import numpy as np
@@ -14,11 +15,11 @@ from drivesim.sensors.lidar import Lidar
 from drivesim.sensors.rig import MAX_SIDE_PX, Vehicle
 
 _MAX_BEAMS, _MAX_FLAT_DEG, _MAX_TANGENTIAL = 512, 160, 0.05
-_LOOKING_AHEAD = pose([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])
+LOOKING_AHEAD = pose([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])
 _Lens = Literal["pinhole", "fisheye"]
 
 
-def _must_be(wanted: str, allowed: Any = lambda _: True) -> WrapValidator:
+def must_be(wanted: str, allowed: Any = lambda _: True) -> WrapValidator:
     """Whatever is wrong with a value, the message says all that is allowed."""
 
     def check(given: Any, validate: Any) -> Any:
@@ -32,15 +33,15 @@ def _must_be(wanted: str, allowed: Any = lambda _: True) -> WrapValidator:
     return WrapValidator(check)
 
 
-def _within(low: float, high: float, what: str = "a number", lengths: Any = (1,)) -> WrapValidator:
+def within(low: float, high: float, what: str = "a number", lengths: Any = (1,)) -> WrapValidator:
     def allowed(value: Any) -> bool:
         return np.size(value) in lengths and all(low <= number <= high for number in np.ravel(value))
 
-    return _must_be(f"{what} from {low:g} to {high:g}", allowed)
+    return must_be(f"{what} from {low:g} to {high:g}", allowed)
 
 
-def _one_of(choices: Any) -> WrapValidator:
-    return _must_be(" or ".join(f'"{choice}"' for choice in get_args(choices)))
+def one_of(choices: Any) -> WrapValidator:
+    return must_be(" or ".join(f'"{choice}"' for choice in get_args(choices)))
 
 
 class Table(BaseModel):
@@ -57,11 +58,11 @@ class Table(BaseModel):
 
 
 class VehicleTable(Table):
-    wheelbase_m: Annotated[float, _within(0.1, 15)] = Vehicle.wheelbase_m
-    length_m: Annotated[float, _within(0.1, 25)] = Vehicle.length_m
-    width_m: Annotated[float, _within(0.1, 4)] = Vehicle.width_m
-    height_m: Annotated[float, _within(0.1, 5)] = Vehicle.height_m
-    rear_overhang_m: Annotated[float, _within(0, 10)] = Vehicle.rear_overhang_m
+    wheelbase_m: Annotated[float, within(0.1, 15)] = Vehicle.wheelbase_m
+    length_m: Annotated[float, within(0.1, 25)] = Vehicle.length_m
+    width_m: Annotated[float, within(0.1, 4)] = Vehicle.width_m
+    height_m: Annotated[float, within(0.1, 5)] = Vehicle.height_m
+    rear_overhang_m: Annotated[float, within(0, 10)] = Vehicle.rear_overhang_m
 
     def vehicle(self) -> Vehicle:
         if (least_m := self.wheelbase_m + self.rear_overhang_m) > self.length_m + 1e-9:
@@ -69,29 +70,32 @@ class VehicleTable(Table):
         return Vehicle(**dict(self))
 
 
-class _Mounted(Table):
-    position_m: Annotated[list[float], _within(-30, 30, "[forward, left, up], each", (3,))]
-    yaw_deg: Annotated[float, _within(-360, 360)] = 0.0
-    pitch_deg: Annotated[float, _within(-90, 90)] = 0.0
-    roll_deg: Annotated[float, _within(-180, 180)] = 0.0
+class Mounted(Table):
+    position_m: Annotated[list[float], within(-30, 30, "[forward, left, up], each", (3,))]
+    yaw_deg: Annotated[float, within(-360, 360)] = 0.0
+    pitch_deg: Annotated[float, within(-90, 90)] = 0.0
+    roll_deg: Annotated[float, within(-180, 180)] = 0.0
+
+    def placement(self) -> np.ndarray:
+        return pose(rotation_from_euler(*np.radians([self.roll_deg, self.pitch_deg, self.yaw_deg])), self.position_m)
 
     def _ego_from_mount(self) -> np.ndarray:
         if self.position_m[2] <= 0:
             raise ValueError(f"position_m has a height of {self.position_m[2]:g}, but must be above the ground, at 0")
-        return pose(rotation_from_euler(*np.radians([self.roll_deg, self.pitch_deg, self.yaw_deg])), self.position_m)
+        return self.placement()
 
 
-class CameraTable(_Mounted):
-    resolution: Annotated[list[int], _within(1, MAX_SIDE_PX, "[width, height], whole numbers", (2,))]
-    lens: Annotated[_Lens, _one_of(_Lens)] = "pinhole"
-    fov_deg: Annotated[float | None, _within(1, MAX_FIELD_DEG)] = None
-    intrinsics_px: Annotated[list[float] | None, _within(0, 1e6, "[fx, fy, cx, cy], each", (4,))] = None
-    distortion: Annotated[list[float], _within(-100, 100, "four or five numbers", (4, 5))] = [0.0] * 4
-    readout_ms: Annotated[float, _within(0, 100)] = 0.0
-    readout_direction: Annotated[Direction, _one_of(Direction)] = "down"
+class CameraTable(Mounted):
+    resolution: Annotated[list[int], within(1, MAX_SIDE_PX, "[width, height], whole numbers", (2,))]
+    lens: Annotated[_Lens, one_of(_Lens)] = "pinhole"
+    fov_deg: Annotated[float | None, within(1, MAX_FIELD_DEG)] = None
+    intrinsics_px: Annotated[list[float] | None, within(0, 1e6, "[fx, fy, cx, cy], each", (4,))] = None
+    distortion: Annotated[list[float], within(-100, 100, "four or five numbers", (4, 5))] = [0.0] * 4
+    readout_ms: Annotated[float, within(0, 100)] = 0.0
+    readout_direction: Annotated[Direction, one_of(Direction)] = "down"
 
     def sensor(self, name: str) -> Camera:
-        (width_px, height_px), mount = self.resolution, self._ego_from_mount() @ _LOOKING_AHEAD
+        (width_px, height_px), mount = self.resolution, self._ego_from_mount() @ LOOKING_AHEAD
         fisheye = self._fisheye() if self.lens == "fisheye" else None
         distortion = lens.NO_DISTORTION if fisheye else self._distortion()
         if self.intrinsics_px:
@@ -140,19 +144,19 @@ def _require_unfolded(distortion: Any, half_side: float) -> None:
         raise ValueError(f"distortion folds back inside the image: it holds for a view of {widest_deg:.0f} degrees")
 
 
-class LidarTable(_Mounted):
-    beams: Annotated[int | None, _within(1, _MAX_BEAMS, "a whole number")] = None
-    lowest_deg: Annotated[float | None, _within(-89, 89)] = None
-    highest_deg: Annotated[float | None, _within(-89, 89)] = None
+class LidarTable(Mounted):
+    beams: Annotated[int | None, within(1, _MAX_BEAMS, "a whole number")] = None
+    lowest_deg: Annotated[float | None, within(-89, 89)] = None
+    highest_deg: Annotated[float | None, within(-89, 89)] = None
     elevations_deg: Annotated[
-        list[float] | None, _within(-89, 89, f"a list of 1 to {_MAX_BEAMS} numbers", range(1, _MAX_BEAMS + 1))
+        list[float] | None, within(-89, 89, f"a list of 1 to {_MAX_BEAMS} numbers", range(1, _MAX_BEAMS + 1))
     ] = None
-    columns: Annotated[int, _within(8, 8192, "a whole number")] = 1024
-    rate_hz: Annotated[float, _within(5, 100)] = 1 / Lidar.period_s
-    start_azimuth_deg: Annotated[float, _within(-360, 360)] = 180.0
-    clockwise: Annotated[bool, _must_be("true or false")] = Lidar.clockwise
-    min_range_m: Annotated[float, _within(0, 100)] = Lidar.min_range_m
-    max_range_m: Annotated[float, _within(1, 1000)] = Lidar.max_range_m
+    columns: Annotated[int, within(8, 8192, "a whole number")] = 1024
+    rate_hz: Annotated[float, within(5, 100)] = 1 / Lidar.period_s
+    start_azimuth_deg: Annotated[float, within(-360, 360)] = 180.0
+    clockwise: Annotated[bool, must_be("true or false")] = Lidar.clockwise
+    min_range_m: Annotated[float, within(0, 100)] = Lidar.min_range_m
+    max_range_m: Annotated[float, within(1, 1000)] = Lidar.max_range_m
 
     def sensor(self, name: str) -> Lidar:
         if self.max_range_m <= self.min_range_m:
@@ -177,5 +181,5 @@ class LidarTable(_Mounted):
 
 class RigTable(Table):
     vehicle: VehicleTable = VehicleTable()
-    cameras: dict[str, CameraTable] = {}
-    lidars: dict[str, LidarTable] = {}
+    cameras: Mapping[str, CameraTable] = {}
+    lidars: Mapping[str, LidarTable] = {}

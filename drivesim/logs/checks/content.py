@@ -6,12 +6,12 @@ from itertools import pairwise
 import numpy as np
 from scipy.spatial import KDTree
 
+from drivesim.geometry.ground import ground_plane
 from drivesim.logs.checks.registration import misalignment_deg
 from drivesim.logs.checks.sample import Cloud, Moment, View
 from drivesim.logs.log import Log
 
 _FEW_POINTS = 100
-_GROUND_WITHIN_M, _GROUND_CELLS = 14.0, 30
 _GROUND_OFF_M, _GROUND_TILT_DEG = 0.25, 3.5
 _SAME_PLACE_M, _LEAST_OVERLAP = 0.4, 0.25
 _BOXES_WITHIN_M = 30.0
@@ -24,21 +24,6 @@ def check_content(log: Log, moments: list[Moment]) -> Iterator[str]:
         seen = [moment for moment in moments if name in moment.views]
         yield from _check_camera(name, [(moment.views[name], list(moment.clouds.values())) for moment in seen])
     yield from _check_boxes(log, moments)
-
-
-def _ground(points_m: np.ndarray) -> np.ndarray | None:
-    """A plane through each square metre's lowest return: its slopes along x and y, and its height amid them."""
-    points_m = points_m[np.hypot(points_m[:, 0], points_m[:, 1]) < _GROUND_WITHIN_M]
-    points_m = points_m[points_m[:, 2].argsort()]
-    lowest_m = points_m[np.unique(np.floor(points_m[:, :2]) @ (1, 1000), return_index=True)[1]]
-    if len(lowest_m) < _GROUND_CELLS:
-        return None
-    places = np.column_stack([lowest_m[:, :2] - lowest_m[:, :2].mean(0), np.ones(len(lowest_m))])
-    plane = np.array([0, 0, np.quantile(lowest_m[:, 2], 0.3)])
-    for tolerance_m in np.geomspace(1, 0.05, 12):
-        weights = 1 / (1 + ((lowest_m[:, 2] - places @ plane) / tolerance_m) ** 2)
-        plane = np.linalg.lstsq(places * weights[:, None], lowest_m[:, 2] * weights)[0]
-    return plane
 
 
 def _overlap(first: Cloud, second: Cloud) -> float | None:
@@ -56,7 +41,7 @@ def _overlap(first: Cloud, second: Cloud) -> float | None:
 def _check_lidar(name: str, clouds: list[Cloud]) -> Iterator[str]:
     if empty := sum(len(cloud.ego_m) < _FEW_POINTS for cloud in clouds):
         yield f"{name}: {empty} of the {len(clouds)} sweeps looked at have under {_FEW_POINTS} points"
-    if planes := [plane for cloud in clouds if (plane := _ground(cloud.ego_m)) is not None]:
+    if planes := [plane for cloud in clouds if (plane := ground_plane(cloud.ego_m, amid=True)) is not None]:
         *slopes, height_m = np.median(planes, 0)
         if (tilt_deg := np.degrees(np.arctan(np.hypot(*slopes)))) > _GROUND_TILT_DEG:
             yield f"{name} sees the ground tilted by {tilt_deg:.0f} degrees; is its mount's rotation right?"
