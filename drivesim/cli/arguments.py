@@ -61,12 +61,18 @@ def _add_scene(command: ArgumentParser) -> None:
 
 
 def _add_log(command: ArgumentParser) -> None:
-    command.add_argument("log", metavar="LOG", type=_path, help="a KITTI raw or tracking folder, as it ships")
-    _add_sequence(command)
+    command.add_argument(
+        "log", metavar="LOG", type=_path, help="a data set's log as it ships, a bag, or your own folder"
+    )
+    _add_log_options(command)
 
 
-def _add_sequence(command: ArgumentParser) -> None:
+def _add_log_options(command: ArgumentParser) -> None:
     command.add_argument("--sequence", metavar="S", help="which log to take, where LOG holds several")
+    command.add_argument("--mapping", metavar="FILE", type=_path, help="for a bag; default: the one that inspect wrote")
+    command.add_argument(
+        "--boxes", dest="box_file", metavar="FILE", type=_path, help="a .csv of your own boxes, in place of the log's"
+    )
 
 
 def _add_frames(command: ArgumentParser) -> None:
@@ -85,7 +91,9 @@ def _add_render(command: ArgumentParser) -> None:
     _add_scene(command)
     add = command.add_argument
     add("-o", "--output", metavar="DIR", type=_path, required=True, help="a new or empty folder, or a suite to resume")
-    add("--format", choices=("kitti", "nuscenes", "coco", "video"), default="kitti", help="default: %(default)s")
+    add(
+        "--format", choices=("kitti", "nuscenes", "coco", "mcap", "video"), default="kitti", help="default: %(default)s"
+    )
     add("--labels", action="store_true", help="also write masks, depth, normals, flow, point labels and occupancy")
     add("--shift", metavar="METRES", type=_finite, help="move the car to its left; negative is right")
     conditions = command.add_mutually_exclusive_group().add_argument
@@ -117,7 +125,7 @@ def _add_perceive(command: ArgumentParser) -> None:
     add(
         "--log", metavar="LOG", type=_path, help="the scene's log: also compare detections on real and simulated frames"
     )
-    _add_sequence(command)
+    _add_log_options(command)
     _add_rendering(command)
     add("--every", metavar="N", type=_positive, default=1, help="only every Nth frame")
     add("--min-score", metavar="S", type=_finite, default=0.5, help="from which an object is found; default: 0.5")

@@ -18,7 +18,8 @@ from drivesim.scene.graph import Scene
 def run(options: Namespace) -> None:
     if options.output:
         require_file_output(options.output, "an evaluation page", "evaluation.html", partial(is_document, "evaluation"))
-    scene, log = Scene.load(options.scene), open_log(options.log, options.sequence)
+    scene = Scene.load(options.scene)
+    log = open_log(options.log, options.sequence, boxes=options.box_file, mapping=options.mapping)
     warn(log.warnings)
     with progress() as report:
         result = evaluate(scene, log, cameras=options.cameras, lpips=options.lpips, progress=report)

@@ -34,7 +34,7 @@ def run(options: Namespace) -> int:
     if baseline and json_path.exists() and json_path.samefile(options.baseline):
         raise InputError(f"{options.baseline}: this run would replace its own baseline; copy that elsewhere first")
     scene, rig, frames = chosen(options)
-    log = options.log and open_log(options.log, options.sequence)
+    log = options.log and open_log(options.log, options.sequence, boxes=options.box_file, mapping=options.mapping)
     require_writable(options.output)
     with own_folder(options.output, "perceive") as private, progress() as report:
         require_file_output(page_path, "a perception page", page_path.name, partial(is_document, "perception"))

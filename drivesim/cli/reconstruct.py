@@ -13,6 +13,8 @@ from drivesim.scene.archive import looks_like_scene
 def run(options: Namespace) -> None:
     if options.device == "cuda":
         raise InputError("--device cuda: this version has no CUDA path; use --device cpu or auto")
+    if options.box_file and not options.boxes:
+        raise InputError("--boxes cannot be given with --no-boxes")
     require_file_output(options.output, "a scene", "log.scene", looks_like_scene)
     log, frames = chosen_log(options)
     warn([*log.warnings, *check_records(log.subset(frames) if frames else log)])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -38,6 +39,9 @@ class Log:
     tracks: tuple[Track, ...] | None  # placed in the world by `ego`; None if the log is not annotated
     warnings: tuple[str, ...] = ()
     drivable: tuple[np.ndarray, ...] = ()  # polygons [N, 2] in the world, whose union is the map's drivable area
+    # What was taken off the recording's own stamps and positions, where the reader tells.
+    start_ns: int | None = None
+    origin_m: np.ndarray | None = None
 
     @property
     def captures(self) -> dict[str, tuple[Capture[Any], ...]]:
@@ -80,6 +84,14 @@ def _within(
 ) -> dict[str, tuple[Capture[Data], ...]]:
     cut = {name: tuple(capture for capture in found if capture.frame in frames) for name, found in captures.items()}
     return {name: found for name, found in cut.items() if found}
+
+
+class IncompleteLog(InputError):
+    """A log that was recognised, but that lacks too much to be opened. `inspect` reports it, and does not fail."""
+
+    def __init__(self, path: Path, name: str, format: str, needs: list[str]) -> None:
+        super().__init__(f"{path}: {'. '.join(needs)}")
+        self.name, self.format, self.needs = name, format, needs
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,15 @@ from collections.abc import Callable
 from pathlib import Path
 
 from drivesim.errors import InputError
+from drivesim.logs import bags, folder
 from drivesim.logs.av2 import drive as av2
+from drivesim.logs.box_file import with_box_file
 from drivesim.logs.kitti import odometry as kitti_odometry
 from drivesim.logs.kitti import raw, tracking
 from drivesim.logs.log import Log, Source
 from drivesim.logs.nuscenes import scene as nuscenes
 from drivesim.logs.pandaset import sequence as pandaset
-from drivesim.logs.reading import blame
+from drivesim.logs.reading import blame, file_size
 from drivesim.logs.waymo import v1, v2
 
 _MOST_LISTED = 30
@@ -24,11 +26,38 @@ FORMATS: dict[str, Callable[[Path], list[Source]]] = {
     "nuScenes": nuscenes.find,
     "Argoverse 2": av2.find,
     "PandaSet": pandaset.find,
+    "a folder with calibration.toml": folder.find,
+    "a ROS bag or MCAP": bags.find,
 }
 
 
-def open_log(path: str | Path, sequence: str | None = None) -> Log:
-    """Open the log at `path`, as its data set ships it. Where there are several, `sequence` picks one by name."""
+def open_log(
+    path: str | Path, sequence: str | None = None, *, boxes: str | Path | None = None, mapping: str | Path | None = None
+) -> Log:
+    """Open the log at `path`, as its data set ships it. Where there are several, `sequence` picks one by name.
+
+    `boxes` is a CSV file that takes the place of the log's own boxes, and `mapping` a bag's mapping file.
+    """
+    return read_log(find_log(path, sequence, mapping), boxes)
+
+
+def read_log(source: Source, boxes: str | Path | None) -> Log:
+    if boxes is None:
+        return source.read()
+    file_size(boxes := Path(boxes).expanduser())  # before a log that may be slow to open
+    return with_box_file(source.read(), boxes)
+
+
+def find_log(path: str | Path, sequence: str | None, mapping: str | Path | None) -> Source:
+    source = _one_source(path, sequence)
+    if mapping is None:
+        return source
+    if not isinstance(source, bags.BagSource):
+        raise InputError(f"{path}: is not a bag, so it takes no mapping")
+    return source.mapped_by(Path(mapping).expanduser())
+
+
+def _one_source(path: str | Path, sequence: str | None) -> Source:
     path = Path(path).expanduser()
     with blame(path):
         if not path.exists():
@@ -39,7 +68,7 @@ def open_log(path: str | Path, sequence: str | None = None) -> Log:
         raise InputError(f"{path}: is not a driving log in a known format ({', '.join(FORMATS)}){hint}")
     chosen = sources if sequence is None else [source for source in sources if source.answers_to(sequence)]
     if len(chosen) == 1:
-        return chosen[0].read()
+        return chosen[0]
     names = ", ".join(source.name for source in (chosen or sources)[:_MOST_LISTED])
     names += ", ..." * (len(chosen or sources) > _MOST_LISTED)
     if not chosen:
