@@ -38,4 +38,4 @@ class Writer:
             return write(Path(folder), rig, passing, truth)
 
 
-WRITERS = {name: Writer(name) for name in ("kitti", "nuscenes", "coco", "video")}
+WRITERS = {name: Writer(name) for name in ("kitti", "nuscenes", "coco", "mcap", "video")}
