@@ -83,7 +83,9 @@ class Episode:
         for name in world.setup.targets:
             course = world.traffic.courses[world.traffic.names.index(name)]
             target = course.footprints(world.start_s + elapsed_s)
-            if (touches := (separation_m(ego, target) <= 0) & course.present(world.start_s + elapsed_s)).any():
+            if (
+                touches := (separation_m(ego, target) <= 0) & (world.start_s + elapsed_s >= course.body["enters_s"])
+            ).any():
                 first = int(touches.argmax())
                 velocity_m_s = np.gradient(target.centre_m, _REFERENCE_STEP_S)[first]
                 impacts.append((first, float(abs(velocity_m_s - speed_m_s * ego.heading[first]))))

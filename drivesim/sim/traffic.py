@@ -57,6 +57,7 @@ class Traffic:
             for name, actor in actors.items()
         ]
         bodies["disturbed"][:-1] = [actor is not logged.actors.get(name) for name, actor in actors.items()]
+        bodies["refuted"] &= ~bodies["disturbed"]  # the log says nothing of an edited actor
         bodies["half_m"][-1] = complex(site.vehicle.length_m, site.vehicle.width_m) / 2
         self._bodies = bodies
 

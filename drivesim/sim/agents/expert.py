@@ -5,7 +5,7 @@ import cmath
 import numpy as np
 
 from drivesim.sim.agents.planners import Planner, cruising_m_s
-from drivesim.sim.kernels.shapes import Footprints, separation_m
+from drivesim.sim.kernels.shapes import CELL_M, Footprints, separation_m
 from drivesim.sim.rules import KERB_TOLERANCE_M
 from drivesim.sim.state import State
 from drivesim.sim.tracking import WAYPOINT_TIMES_S
@@ -32,7 +32,9 @@ class Expert(Planner):
         if trouble.any():
             positions_m, gained_m, trouble = _tried(world, state, actors, _LANES_M, slice(None))
             lanes_m = _LANES_M[:, None]
-            costs = trouble - gained_m + _LANE_COST * (abs(lanes_m) + abs(lanes_m - state.place.left_m) / 2)
+            # With no reverse gear, swerving only to stop may leave no way on.
+            lane_cost = _LANE_COST * (1 + 3 * (1 - _SHARES[:, 0]) ** 2)
+            costs = trouble - gained_m + lane_cost * (abs(lanes_m) + abs(lanes_m - state.place.left_m) / 2)
             best = divmod(int(costs.argmin()), costs.shape[1])
         return np.interp(WAYPOINT_TIMES_S, _TIMES_S, positions_m[best])
 
@@ -71,12 +73,12 @@ def _tried(
     yaws_rad = yaws_rad + np.arctan((slope - rate * gone_m / scale_m) * decay)
 
     body = footprints(vehicle, positions_m, yaws_rad)
-    sides_m = np.add.outer(np.linspace(-1, 1, 5) * body.half_m.real, np.array([-1j, 1j]) * body.half_m.imag).ravel()
+    sides_m = np.add.outer(np.linspace(-1, 1, 7) * body.half_m.real, np.array([-1j, 1j]) * body.half_m.imag).ravel()
     walls_m = road.clearance_m.at(body.centre_m[..., None] + body.heading[..., None] * sides_m).min(-1)
     under_m = positions_m[..., None] + body.heading[..., None] * wheels_m(vehicle).ravel()
     kerbs_m = np.minimum(road.margin_m.at(under_m) + KERB_TOLERANCE_M, 2 * road.observed.at(under_m) - 1).min(-1)
     # The logged car got by on the route itself, however tight it was.
-    static_m = np.where(abs(lanes_m) + abs(place.left_m) < 0.2, _BERTH_M, np.minimum(walls_m - 0.15, kerbs_m))
+    static_m = np.where(abs(lanes_m) + abs(place.left_m) < 0.2, _BERTH_M, np.minimum(walls_m - CELL_M, kerbs_m))
 
     extra_m = (_LEAST_GAP_M + _HEADWAY_S * speeds_m_s) / 2
     longer = Footprints(body.centre_m + body.heading * extra_m, body.heading, body.half_m + extra_m)

@@ -18,12 +18,12 @@ def logged(scene: Scene, seed: int) -> Setup:
 SCENARIOS: dict[str, Scenario] = {
     staged.name: staged
     for staged in (
-        Staged("stationary", "car", "rear", threats.stationary),
-        Staged("frontal", "car", "front", threats.frontal),
-        Staged("side", "car", "left", threats.side),
-        Staged("cut-in", "car", "rear", threats.cut_in),
-        Staged("hard-brake", "car", "rear", threats.hard_brake),
-        Staged("pedestrian", "pedestrian", "left", threats.pedestrian),
+        Staged("stationary", "car", ("rear",), threats.stationary),
+        Staged("frontal", "car", ("front",), threats.frontal),
+        Staged("side", "car", ("left", "right"), threats.side),
+        Staged("cut-in", "car", ("rear", "left", "right"), threats.cut_in),
+        Staged("hard-brake", "car", ("rear",), threats.hard_brake),
+        Staged("pedestrian", "pedestrian", ("left", "right"), threats.pedestrian),
     )
 }
 

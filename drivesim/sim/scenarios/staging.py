@@ -22,12 +22,14 @@ _PARKED_COST, _WALL_COST = 0.15, 2.0  # of the fit: for each parked actor remove
 class Staged:
     name: str
     label: str
-    side: str  # of the target, as the ego will mostly see it
+    sides: tuple[str, ...]  # of the target, that the ego will see
     threat: Callable[[Stage], Threat]
 
     def __call__(self, scene: Scene, seed: int) -> Setup:
         site, rng = Site.of(scene), stream(seed, self.name)
-        look = edits.best_look(scene, self.label, self.side, int(rng.integers(1000)))
+        seen = sorted(set.intersection(*(set(edits.best_observed(scene, self.label, side)) for side in self.sides)))
+        variant = int(rng.integers(1000))
+        look = edits.look_of(scene, seen[variant % len(seen)]) if seen else edits.stock(self.label, variant)
         tries: list[tuple[float, Stage, Threat]] = []
         while len(tries) < _TRIES and not (tries and tries[-1][0] >= 1):
             stage = Stage(scene, site, complex(*look.size_m[:2]) / 2, rng)

@@ -77,8 +77,8 @@ def _crossing(stage: Stage, speed_m_s: float, wanted_m: float) -> tuple[Threat, 
         speed_m_s, before_m, (-since_s).clip(min=0)
     )
     on_road = (road.margin_m.at(point_m - heading * probes_m[probes_m < wanted_m]) > 0).mean()
-    clears = min(beyond_m / (half_m.real + 1.5), 1)
-    fit = min(before_m / wanted_m, 1) * (0.7 + 0.3 * clears)
+    clears = min(beyond_m / (half_m.real + 2), 1)
+    fit = min(before_m / wanted_m, 1) * (0.4 + 0.6 * clears)
     return Threat(point_m + heading * gone_m, np.full(len(times_s), yaw_rad), fit), on_road
 
 
