@@ -47,15 +47,19 @@ def atomic_file(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def _taken(path: Path) -> bool:
+    return path.exists() and (not path.is_dir() or any(path.iterdir()))
+
+
+def require_unused(path: Path) -> None:
+    if _taken(path):
+        raise InputError(f"{path}: already exists and is not an empty folder; remove it or choose another output")
+
+
 @contextmanager
 def atomic_folder(path: Path) -> Iterator[Path]:
     """Yield an empty folder whose content appears at `path` only if the block succeeds. Nothing is overwritten."""
-
-    def taken() -> bool:
-        return path.exists() and (not path.is_dir() or any(path.iterdir()))
-
-    if taken():
-        raise InputError(f"{path}: already exists and is not an empty folder; remove it or choose another output")
+    require_unused(path)
     path = path.resolve()
     partial = _beside(path)
     partial.mkdir()
@@ -64,7 +68,7 @@ def atomic_folder(path: Path) -> Iterator[Path]:
     except BaseException:
         shutil.rmtree(partial, ignore_errors=True)
         raise
-    if taken():
+    if _taken(path):
         raise InputError(f"{path}: something else wrote there meanwhile, so the output is left in {partial}")
     if path.exists():  # it may be someone's working directory, so it is filled and not replaced
         for entry in list(partial.iterdir()):

@@ -87,6 +87,33 @@ def _add_rendering(command: ArgumentParser) -> None:
     add("--seed", metavar="N", type=_whole, default=0, help="for drops, flakes, noise and faults; default: 0")
 
 
+def _add_scenario(command: ArgumentParser) -> None:
+    names = "stationary, frontal, side, cut-in, hard-brake or pedestrian"
+    command.add_argument("--scenario", metavar="NAME|FILE", help=f"{names}, or a .toml file as in scenes/")
+
+
+def _add_drive(command: ArgumentParser) -> None:
+    _add_scene(command)
+    add = command.add_argument
+    add(
+        "--agent",
+        metavar="NAME|FILE",
+        help="expert (the default), replay, straight, FILE.py[:NAME] as in agents/, or tcp://HOST:PORT",
+    )
+    _add_scenario(command)
+    add("--weather", metavar="SPEC", help="as for `render`; default: the scenario's, or as recorded")
+    add("--episodes", metavar="N", type=_positive, help="default: 1")
+    add("--seed", metavar="N", type=_whole, help="episode i uses N + i; default: 0")
+    add("-o", "--output", metavar="DIR", type=_path, help="a new or empty folder, for results, records and videos")
+    add("--json", action="store_true", help="print one JSON object")
+    add("--no-video", dest="video", action="store_false", help="write results and records only")
+    add("--traffic", choices=("replay", "react", "adversarial"), help="default: react")
+    add("--rig", metavar="FILE", type=_path, help="a .toml file of sensors, as in sensors/; default: those of the log")
+    add("--python", metavar="PROGRAM", help="run the agent's file with this interpreter, which needs only NumPy")
+    add("--timeout", metavar="SECONDS", type=_finite, help="that the agent may take for a step; default: 10")
+    add("--replay", metavar="RECORD", type=_path, help="repeat an episode-N.json; exit with 3 if it goes otherwise")
+
+
 def _add_render(command: ArgumentParser) -> None:
     _add_scene(command)
     add = command.add_argument
@@ -104,6 +131,7 @@ def _add_render(command: ArgumentParser) -> None:
         f"recorded. Presets: {', '.join(PRESETS)}. Keys: {', '.join(KEYS)}",
     )
     conditions("--suite", metavar="FILE", help=f"render a folder for each condition of {_SUITE}; resumes if stopped")
+    _add_scenario(command)
     _add_rendering(command)
 
 
@@ -184,5 +212,6 @@ def parser() -> ArgumentParser:
     add("--lpips", action="store_true", help="add LPIPS; needs the lpips extra, and downloads VGG-16 (553 MB) once")
 
     _add_render(command("render", "write a scene's camera and LiDAR data along the logged path or beside it"))
+    _add_drive(command("drive", "run a policy through episodes, and score, record and film them"))
     _add_perceive(command("perceive", "test a detector under a suite of conditions, and write a page and JSON"))
     return top

@@ -4,6 +4,8 @@ from argparse import Namespace
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from drivesim.cli.console import progress, warn
 from drivesim.cli.outputs import require_writable, writing
 from drivesim.errors import InputError
@@ -11,6 +13,8 @@ from drivesim.evaluate.perception.drives import frames_among
 from drivesim.evaluate.perception.grid import Job, render_suite
 from drivesim.evaluate.perception.suite import Suite
 from drivesim.files import atomic_folder
+from drivesim.geometry.boxes import inside_box
+from drivesim.geometry.poses import transform
 from drivesim.scene.graph import Scene
 from drivesim.sensors.rig import Rig
 from drivesim.sensors.rig_file import read_rig
@@ -41,6 +45,25 @@ def _storable(rig: Rig, format: str) -> Rig:
     return replace(rig, cameras=tuple(c.as_pinhole() if c.name in unfit else c for c in rig.cameras))
 
 
+def _staged(scene: Scene, options: Namespace, frames: list[int]) -> tuple[Scene, Weather | None]:
+    """Nobody drives, so the ego keeps to the logged path whatever stands in it."""
+    from drivesim.sim.scenarios import find_scenario
+
+    setup = find_scenario(options.scenario)(scene, options.seed)
+    edited, car = setup.scene, scene.rig.vehicle
+    nose_m = np.array([car.length_m - car.rear_overhang_m, 0, 0])
+    for frame in frames:
+        state = edited.logged_state(frame, options.shift or 0)
+        at_m = transform(state.ego.at(state.time_s), nose_m)
+        for track in state.actors:
+            reach_m = np.add(track.size_m, (0, car.width_m, np.inf))
+            changed = edited.actors[track.name] is not scene.actors.get(track.name)
+            if changed and inside_box(track.path.at(state.time_s), reach_m, at_m):
+                warn([f"the logged car runs into {track.name} at frame {frame}; --frames :{frame} stops before that"])
+                return edited, setup.weather
+    return edited, setup.weather
+
+
 def run(options: Namespace) -> None:
     if options.suite is not None and options.shift is not None:
         raise InputError("--shift cannot be given with --suite; put shifts_m in the suite's file")
@@ -48,6 +71,9 @@ def run(options: Namespace) -> None:
     suite = None if options.suite is None else Suite.load(options.suite)
     scene, rig, frames = chosen(options)
     rig = rig if options.rig else _storable(rig, options.format)
+    if options.scenario is not None:
+        scene, staged_weather = _staged(scene, options, frames)
+        weather = weather or staged_weather
     settings = {"rig": rig, "frames": frames, "format": options.format, "labels": options.labels, "seed": options.seed}
     require_writable(options.output)
     with writing(options.output), progress() as report:

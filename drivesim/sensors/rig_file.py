@@ -27,35 +27,35 @@ def read_rig(path: str | os.PathLike[str]) -> Rig:
         return build_rig(RigTable.model_validate(read_tables(path)))
 
 
-def read_tables(path: Path) -> dict[str, Any]:
+def read_tables(path: Path, kind: str = "rig") -> dict[str, Any]:
     if not path.is_file():
-        raise InputError(f"{path}: there is no such rig file")
+        raise InputError(f"{path}: there is no such {kind} file")
     if path.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(f"{path}: is too large for a rig file, which may have {MAX_FILE_BYTES:,} bytes")
+        raise InputError(f"{path}: is too large for a {kind} file, which may have {MAX_FILE_BYTES:,} bytes")
     return read_toml(path)
 
 
 @contextmanager
-def faults_of(path: Path) -> Iterator[None]:
+def faults_of(path: Path, tables: str = "[vehicle], [cameras.front] or [lidars.top]") -> Iterator[None]:
     """Turn a fault in a file's tables into an InputError that names the file and the key."""
     try:
         yield
     except InputError:
         raise
     except ValidationError as error:
-        raise InputError(f"{path}: {_cause(error)}") from None
+        raise InputError(f"{path}: {_cause(error, tables)}") from None
     except ValueError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def _cause(error: ValidationError) -> str:
+def _cause(error: ValidationError, tables: str) -> str:
     first = error.errors()[0]
     key = ".".join(part if _NAME.fullmatch(part) else reprlib.repr(part) for part in map(str, first["loc"]))
     if first["type"] == "value_error":
         return f"{key} {first['ctx']['error']}".lstrip()
     if first["type"] == "missing":
         return f"{key} is missing"
-    return f"{key} must be a table, such as [vehicle], [cameras.front] or [lidars.top]"
+    return f"{key} must be a table, such as {tables}"
 
 
 def build_rig(file: RigTable) -> Rig:

@@ -1,9 +1,11 @@
 """Write frames as an H.264 video of all cameras, with the LiDARs from above beside them."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
+from typing import BinaryIO
 
 import av
 import cv2
@@ -28,22 +30,29 @@ def write_video(folder: Path, rig: Rig, frames: Frames, truth: Truth | None = No
         raise InputError("a video shows sensors, but the rig has none")
     size_px, places = _layout(rig)
     folder.mkdir(parents=True, exist_ok=True)
-    path, start_s, tick = folder / "drive.mp4", None, -1
-    # Opened here, as FFmpeg would take a name with a colon for a network address.
-    with path.open("xb") as file, av.open(file, "w", format="mp4") as container:
+    path = folder / "drive.mp4"
+    with path.open("xb") as file:
+        pictures = ((f.state.time_s, _picture(f, rig, size_px, places)) for _, f in checked(frames, folder))
+        encode_video(file, size_px, pictures)
+    return path
+
+
+def encode_video(file: BinaryIO, size_px: tuple[int, int], pictures: Iterable[tuple[float, np.ndarray]]) -> None:
+    """Times and RGB pictures, with even sides. It takes a file, as FFmpeg would take a name with a colon for a URL."""
+    start_s, tick = None, -1
+    with av.open(file, "w", format="mp4") as container:
         stream = container.add_stream("libx264", rate=10, options={"crf": "18", "preset": "veryfast", "bf": "0"})
         codec = stream.codec_context
         (codec.width, codec.height), codec.pix_fmt, codec.time_base = size_px, "yuv420p", _TICK_S
         codec.colorspace = Colorspace.ITU709  # players guess it from the size otherwise
-        for _, frame in checked(frames, folder):
-            picture = av.VideoFrame.from_ndarray(_picture(frame, rig, size_px, places), "rgb24")
+        for time_s, pixels in pictures:
+            picture = av.VideoFrame.from_ndarray(pixels, "rgb24")
             picture = picture.reformat(format="yuv420p", dst_colorspace=Colorspace.ITU709)
-            start_s = frame.state.time_s if start_s is None else start_s
-            tick = max(round((frame.state.time_s - start_s) / _TICK_S), tick + 1)
+            start_s = time_s if start_s is None else start_s
+            tick = max(round((time_s - start_s) / _TICK_S), tick + 1)
             picture.pts, picture.time_base = tick, _TICK_S
             container.mux(stream.encode(picture))
         container.mux(stream.encode())
-    return path
 
 
 def _rows(cameras: tuple[Camera, ...]) -> list[list[Camera]]:

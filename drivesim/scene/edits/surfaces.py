@@ -58,13 +58,13 @@ def merged(points_m: np.ndarray, values: np.ndarray, cell_m: float) -> tuple[np.
 def _discs(surface: Surface, values: np.ndarray, cell_m: float, plump: bool) -> tuple[np.ndarray, ...]:
     """A deformation shifts Gaussians but cannot turn them, so those of limbs are `plump`."""
     points_m, means = merged(surface.points_m, np.column_stack([surface.normals, values]), cell_m)
-    scales_m = cell_m * np.array([0.58, 0.58, 0.35 if plump else 0.08])
+    scales_m = cell_m * np.array([0.64, 0.64, 0.35 if plump else 0.08])
     return points_m, scales_m, facing(unit(means[:, :3] + 1e-6)), means[:, 3:]
 
 
 def visual_discs(surface: Surface, cell_m: float, height_m: float, plump: bool = False) -> np.ndarray:
     up, above_m = surface.normals[:, 2:], surface.points_m[:, 2:] + height_m / 2
-    light = 0.5 + 0.45 * up + surface.normals @ _BRIGHTER_SIDE
+    light = 0.6 + 0.4 * up + surface.normals @ _BRIGHTER_SIDE
     light *= np.clip(0.25 + 0.85 * above_m, 0, 1)  # the body shades its own lower parts
     mirrored = _ROAD + (_SKY - _ROAD) * np.clip(1.5 * up, 0, 1) * above_m / height_m  # as seen from the side
     mirror = (surface.gloss - 0.25 * surface.glass)[:, None] * (0.1 + 0.35 * np.maximum(up, 0) ** 6)

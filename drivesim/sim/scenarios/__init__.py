@@ -1,11 +1,14 @@
 """The built-in scenarios. Each places a target so that the ego will hit it unless it acts."""
 
+import os
 import reprlib
+from pathlib import Path
 from typing import Any
 
 from drivesim.errors import InputError
 from drivesim.scene.graph import Scene
 from drivesim.sim.scenario import Scenario, Setup
+from drivesim.sim.scenario_file import ScenarioFile
 from drivesim.sim.scenarios import threats
 from drivesim.sim.scenarios.staging import Staged
 
@@ -29,11 +32,15 @@ SCENARIOS: dict[str, Scenario] = {
 
 
 def find_scenario(given: Any) -> Scenario:
-    """From a name, a scenario or None."""
+    """From a name, a .toml file, a scenario or None."""
     if callable(given):
         return given
+    if isinstance(given, os.PathLike) or (isinstance(given, str) and given.lower().endswith(".toml")):
+        return ScenarioFile(Path(given), SCENARIOS)
     if given is None or given == logged.__name__:
         return logged
     if not isinstance(given, str) or given not in SCENARIOS:
-        raise InputError(f"scenario is {reprlib.repr(given)}, but must be a function or one of {', '.join(SCENARIOS)}")
+        raise InputError(
+            f"scenario is {reprlib.repr(given)}, but must be a .toml file or one of {', '.join(SCENARIOS)}"
+        )
     return SCENARIOS[given]

@@ -1,0 +1,1 @@
+"""Running a policy through episodes, in a process of its own, and keeping what happened. See docs/driving.md."""
