@@ -344,6 +344,19 @@ def test_a_bag_without_poses_gets_them_from_its_lidar(tmp_path, monkeypatch):
     assert np.allclose(log.ego.at(1.4), np.linalg.inv(true.at(0)) @ true.at(1.4), atol=0.08)
 
 
+def test_a_cloud_in_the_cars_frame_goes_back_to_its_sensor(tmp_path, capsys):
+    messages = [*small(), ros.transforms("/tf_static", stamp_ns(0), ("base_link", "laser", matrix((1.1, 0, 1.9))))]
+    stamp, points = velodyne(capture := street().scans["lidar"][0])
+    points["x"] += 1.1
+    points["z"] += 1.9
+    messages += [ros.cloud("/top/points", stamp + k * 10**8, "base_link", points) for k in range(2)]
+    summary = inspected(capsys, path := ros.write_mcap(tmp_path / "a.mcap", messages))
+    assert summary["lidars"] == [] and "name its own frame" in summary["warnings"][0]
+    edit(summary["mapping"], "[lidars.top]", '[lidars.top]\nframe = "laser"')
+    found_m = open_log(path).scans["top"][0].load().points_m
+    assert np.allclose(np.sort(found_m, 0), np.sort(capture.load().points_m, 0), atol=1e-4)
+
+
 def test_a_bags_own_definitions_and_names_are_only_text(tmp_path, capsys, monkeypatch):
     from rosbags.typesys.store import Typestore
 
@@ -374,7 +387,7 @@ def test_limits_come_before_allocating(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="bytes in a chunk, but the limit"):
         open_log(tmp_path / "a.mcap")
     with pytest.raises(InputError, match="points in a cloud, but the limit"):
-        opened(tmp_path, [*small(), ros.cloud("/points", stamp_ns(0), "eye", points, size=(2**20, 2**20))])
+        opened(tmp_path, small() + 2 * [ros.cloud("/points", stamp_ns(0), "eye", points, size=(2**20, 2**20))])
     with closing(sqlite3.connect(tmp_path / "a.db3")) as database:
         database.executescript("CREATE TABLE topics(id); CREATE VIEW messages AS SELECT 1")
     with pytest.raises(InputError, match="is not a ROS 2 bag"):

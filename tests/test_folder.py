@@ -15,6 +15,7 @@ from round_trip import direct_psnr_db, held_out_psnr_db, street
 from scipy.spatial import KDTree
 
 from drivesim import InputError, open_log
+from drivesim.cli import main
 from drivesim.logs.folder.clouds import read_cloud
 
 POINTS = velodyne(street().scans["lidar"][0])[1][:200]
@@ -220,6 +221,8 @@ def test_files_as_people_save_them(folder):
     (folder / "calibration.toml").write_bytes(f"\ufeff{text}".replace("\n", "\r\n").encode())
     for path in [*folder.glob("*/*/*.p*"), folder / "poses.csv", folder / "lidars"]:
         path.rename(path.with_name(path.name.upper()))
+    edit(folder / "cameras/front_right/times.csv", "image 9", "imag\u00e9 9")  # macOS stores the accent apart
+    (folder / "cameras/front_right/IMAGE 9.PNG").rename(folder / "cameras/front_right/image\u0301 9.png")
     for stray in ("cameras/front/Thumbs.db", "cameras/front/._1700000000.5.png", "cameras/.DS_Store", "notes.txt"):
         put(folder / stray, b"stray")
     log = open_log(folder.parent)
@@ -266,6 +269,13 @@ def test_a_sensor_without_data_or_calibration_is_left_out(folder):
     assert all(warned(log, words) for words in ("front is left out", "no [cameras.rear]", "no LiDAR"))
 
 
+def test_a_lidar_that_shows_no_beams_is_left_out(folder):
+    for path in (folder / "lidars/top").iterdir():
+        put(path, pcd(POINTS[:3]))
+    log = open_log(folder)
+    assert not log.scans and len(log.images) == 3 and warned(log, "top: its sweeps have too few points")
+
+
 def test_a_clock_that_differs_can_be_offset(folder):
     edit(folder / "cameras/front_left/times.csv", ",17000000", ",17000001")
     assert warned(open_log(folder), "front_left is left out: it starts +100.000 s from top")
@@ -287,7 +297,7 @@ def test_absent_boxes_differ_from_none(folder):
     assert (log := open_log(folder)).tracks is None and warned(log, "unlabelled")
 
 
-def test_boxes_by_time_in_any_frame(original, tmp_path):
+def test_boxes_by_time_in_any_frame(original, tmp_path, capsys):
     rows = [
         "time_ns,id,class,x,y,z,length,width,height,yaw_deg,relative_to",
         f"{stamp_ns(0.4)},a,Person,10,2,1,1,1,2,90,ego",
@@ -302,6 +312,8 @@ def test_boxes_by_time_in_any_frame(original, tmp_path):
     assert np.allclose([box[:3, 3] for box in boxes], (10, 2, 1), atol=0.003) and np.allclose(
         boxes[0][:3, 0], (0, 1, 0), atol=1e-3
     )
+    assert main(["inspect", str(original), "--boxes", str(tmp_path / "mine.csv"), "-o", str(tmp_path)]) == 0
+    assert "tracks   3" in capsys.readouterr().out
     edit(tmp_path / "mine.csv", "world", "ego")
     with pytest.raises(InputError, match="line 4: the box is over 2 km from the car"):
         open_log(original, boxes=tmp_path / "mine.csv")

@@ -22,7 +22,7 @@ def text_records(body: memoryview, record: np.dtype, count: int) -> np.ndarray:
 
 
 def ply_vertices(data: bytes, most: int) -> np.ndarray:
-    header = re.match(rb"(?:\xef\xbb\xbf)?ply\r?\n(.*?\n)end_header *\r?\n", data[:_MAX_HEADER], re.DOTALL)
+    header = re.match(rb"(?:\xef\xbb\xbf)?ply *\r?\n(.*?\n)end_header *\r?\n", data[:_MAX_HEADER], re.DOTALL)
     if not header:
         raise ValueError("it has no PLY header")
     lines = [line.split() for line in header[1].decode("latin-1").split("\n")]

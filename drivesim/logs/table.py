@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 
@@ -63,7 +64,11 @@ class Table:
                 value = math.nan
             if not abs(value) <= largest:
                 wanted = f"within {largest:.0e} of 0" if math.isfinite(value) else "a plain number, such as -1234.5"
-                hint = "; name its unit, as in time_ms, time_us or time_ns" if value > 0 and name in _TIMES else ""
+                hint = (
+                    "; name its unit, as in time_ms, time_us or time_ns"
+                    if 0 < value < math.inf and name in _TIMES
+                    else ""
+                )
                 raise self.fault(row, f"{name} is {reprlib.repr(cells[row])}, but must be {wanted}{hint}")
         return numerals
 
@@ -124,7 +129,7 @@ def read_table(path: Path, *keys: str) -> Table:
     """`keys` are the spellings of one column that the file must have."""
     rows, numbers = [], []
     with blame(path):
-        lines = read_bytes(path).decode("utf-8-sig").splitlines()
+        lines = normalize("NFC", read_bytes(path).decode("utf-8-sig")).splitlines()
         try:
             first, separator, names = _header(lines, keys)
             needed = max(index for index, name in enumerate(names) if name) + 1

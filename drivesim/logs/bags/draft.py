@@ -85,8 +85,10 @@ def _rectified(topic: Topic) -> list[bool]:
 
 def _lidars(survey: Survey, draft: Draft, body: str) -> None:
     alike, worlds = defaultdict(list), set(survey.transforms.worlds(body))
+    longest = max((len(topic.stored) for topic in survey.topics.values()), default=0)
     for topic in survey.of_kind(messages.CLOUD):
-        if "radar" not in topic.name.lower() and topic.frame not in worlds | {"map"}:
+        is_map = topic.frame in worlds | {"map"} or len(topic.stored) == 1 < longest
+        if not is_map and "radar" not in topic.name.lower():
             alike[topic.frame].append(topic)
     if len(alike) > 1:  # beside those of the sensors, a cloud in the car's frame is merged from them
         alike.pop(body, None)
@@ -109,7 +111,7 @@ def draft_of(survey: Survey) -> Draft:
     draft, tree = Draft(), survey.transforms
     known = [name for name in _BODIES if name in tree.frames]
     body = draft.choose("body.frame", known[:1] or (tree.frames if tree.any_rigid else _BODIES[:1]))
-    if body == OPEN and tree.frames:  # for all but the mounts, any frame on the car serves
+    if body == OPEN:  # for all but the mounts, any frame on the car serves
         body = next((topic.frame for topic in survey.of_kind(messages.CLOUD, messages.IMAGE, messages.COMPRESSED)), "")
     _poses(survey, draft, body)
     _lidars(survey, draft, draft.values["body"]["frame"])

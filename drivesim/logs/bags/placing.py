@@ -6,6 +6,7 @@ import numpy as np
 
 from drivesim.geometry.ground import ground_plane
 from drivesim.geometry.poses import transform
+from drivesim.logs.assembling import road_height_m
 from drivesim.logs.bags import messages
 from drivesim.logs.bags.mapping import CameraRoute, LidarRoute, Routes
 from drivesim.logs.bags.optics import Info
@@ -15,6 +16,13 @@ from drivesim.logs.streams.tables import MOUNT_KEYS, mount_keys
 from drivesim.sensors.rig_tables import LOOKING_AHEAD
 
 _ON_THE_GROUND_M = 0.1
+
+
+def _above_road_m(points_m: np.ndarray) -> float | None:
+    """Roughly from all the ground around, and then from the car's own lane, as verges are higher."""
+    if (plane := ground_plane(points_m)) is None:
+        return None
+    return -(plane[2] + road_height_m(points_m - (0, 0, plane[2])))
 
 
 class Placing:
@@ -49,8 +57,8 @@ class Placing:
             if (ego_from_cloud := self.ego_from(self.topics[name].frame)) is not None:
                 stored = self.topics[name].stored
                 clouds = (one.load(cloud_points) for _, one in stored[:: 2 * (len(stored) // 6 + 1)])
-                planes = [ground_plane(transform(ego_from_cloud, cloud.points_m)) for cloud in clouds]
-                if heights_m := [-plane[2] for plane in planes if plane is not None]:
+                found_m = (_above_road_m(transform(ego_from_cloud, cloud.points_m)) for cloud in clouds)
+                if heights_m := [height_m for height_m in found_m if height_m is not None]:
                     if abs(height_m := round(float(np.median(heights_m)), 2)) < _ON_THE_GROUND_M:
                         return 0.0
                     self._warnings.append(

@@ -2,6 +2,7 @@
 
 from functools import partial
 from pathlib import Path
+from unicodedata import normalize
 
 from drivesim.logs.log import Log, Source
 
@@ -9,9 +10,9 @@ CALIBRATION = "calibration.toml"
 
 
 def entries(folder: Path | None) -> dict[str, Path]:
-    """By name in lower case, without the hidden files that operating systems leave."""
+    """By name in lower case and with whole accents, without the hidden files that operating systems leave."""
     paths = sorted(folder.iterdir()) if folder and folder.is_dir() else []
-    return {path.name.lower(): path for path in paths if not path.name.startswith(".")}
+    return {normalize("NFC", path.name).lower(): path for path in paths if not path.name.startswith(".")}
 
 
 def _is_log(folder: Path) -> bool:

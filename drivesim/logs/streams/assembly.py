@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from drivesim.errors import InputError
 from drivesim.geometry.trajectory import Trajectory
 from drivesim.logs.assembling import absences, spans
 from drivesim.logs.log import Capture, IncompleteLog, Log
@@ -63,12 +64,20 @@ def to_log(recording: Recording, warnings: list[str]) -> Log:
     picked = {name: _picked(name, found_s, frames, lead, ego, warnings) for name, found_s in times_s.items()}
     if not (picked := {name: found for name, found in picked.items() if found}):
         raise incomplete(f"its poses start {ego.times_s[0]:+.3f} s from {lead}; set time_offset_s under [body]")
+    heads = {}
+    for name in [name for name in sweeps if name in picked]:
+        try:
+            heads[name] = sweeps[name].head(ego, start_ns)
+        except InputError as error:
+            warnings.append(f"{error}, so it is left out")
+            del picked[name]
+    if not picked:
+        raise incomplete()
     numbers = sorted(set().union(*picked.values()))
     for name, found in picked.items():
         if missing := set(numbers) - found.keys():
             warnings.append(f"{name} lacks frames {spans(missing)}; its other captures are paired by time")
 
-    heads = {name: found.head(ego, start_ns) for name, found in sweeps.items() if name in picked}
     images, scans = {}, {}
     for name, found in picked.items():
         shots = [(frame, index, float(times_s[name][index])) for frame, index in found.items()]
