@@ -122,7 +122,8 @@ class Tables:
         values = re.compile(rb'"%s"\s*:\s*("[^"]*")' % key.encode())
         with blame(path):
             for piece in _pieces(path):
-                if (mentioned := values.findall(piece)) and piece.endswith(b"}]") and spelled.isdisjoint(mentioned):
+                mentioned = values.findall(piece) if key and piece.endswith(b"}]") else []  # a cut-off end is parsed
+                if mentioned and spelled.isdisjoint(mentioned):
                     continue
                 for row in _parsed(piece):
                     if key and not isinstance(row.get(key), str):
