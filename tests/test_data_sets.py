@@ -202,3 +202,13 @@ def test_a_scene_renders_with_no_actors_and_with_all_of_them_removed(written, sm
         frame = observe(scene, replace(scene.logged_state(0), actors=()))
         assert all(image.std() > 10 for image in frame.images.values())
         assert all((sweep.range_m > 0).mean() > 0.5 for sweep in frame.sweeps.values())
+
+
+def test_kitti_odometry_without_poses_gets_them_from_its_scans(written, copy, monkeypatch, tmp_path):
+    monkeypatch.setenv("DRIVESIM_CACHE", str(tmp_path / "cache"))
+    ((root := copy("odometry")) / "dataset/poses/04.txt").unlink()
+    log, logged = open_log(root), open_log(written("odometry"))
+    assert "04.txt is missing" in log.warnings[0] and abs(log.ego.positions_m - logged.ego.positions_m).max() < 0.15
+    shutil.rmtree(root / KITTI / "velodyne")
+    with pytest.raises(InputError, match=r"04\.txt: is missing, and there are no scans"):
+        open_log(root)

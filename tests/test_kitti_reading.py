@@ -115,6 +115,15 @@ def test_without_scans_the_camera_leads(drive):
     assert log.images["image_02"][0].time_s == 0 and not log.rig.lidars and "no LiDAR" in log.warnings[0]
 
 
+def test_without_oxts_the_scans_give_the_poses(tmp_path, drive, monkeypatch):
+    monkeypatch.setenv("DRIVESIM_CACHE", str(tmp_path / "cache"))
+    for path in (drive, hand.write_tracking(tmp_path)):
+        shutil.rmtree(path / "oxts")
+        log = open_log(path)
+        assert "oxts" in log.warnings[0] and "estimated from the sweeps" in log.warnings[1]
+        assert describe(log)["distance_m"] < 0.1  # every scan is the same
+
+
 def test_files_as_users_save_them(tmp_path, drive):
     for path in (drive, hand.write_tracking(tmp_path)):
         clean = fingerprint(open_log(path))

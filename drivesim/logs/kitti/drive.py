@@ -15,7 +15,7 @@ from drivesim.logs.assembling import absences, box_offset_s, captures, path_thro
 from drivesim.logs.clouds import mounted
 from drivesim.logs.kitti.calibration import PASSAT, Calibration
 from drivesim.logs.kitti.labels import Tracklet
-from drivesim.logs.kitti.velodyne import check_scan, fit_lidar, read_scan
+from drivesim.logs.kitti.velodyne import check_scan, fit_lidar, path_from_scans, read_scan
 from drivesim.logs.log import Log
 from drivesim.logs.reading import numbered_files, png_size_px, read_png
 from drivesim.sensors.camera import Camera
@@ -47,7 +47,7 @@ class Drive:
     format: str
     calibration: Calibration
     frames: dict[int, float]
-    ego: Trajectory
+    ego: Trajectory | Path  # or where the poses would be, if the log has none
     cameras: dict[int, Stream]
     velodyne: Stream | None
     tracklets: list[Tracklet] | None
@@ -81,17 +81,29 @@ def _camera(drive: Drive, number: int) -> Camera:
     return drive.calibration.camera(number, name, *size_px)
 
 
-def _lidar(drive: Drive, velodyne: Stream, warnings: list[str]) -> Lidar:
+def _mounted(drive: Drive) -> Lidar:
+    return mounted("velodyne", drive.calibration.ego_from_velo, period_s=drive.period_s, max_range_m=_MAX_RANGE_M)
+
+
+def _ego(drive: Drive, warnings: list[str]) -> Trajectory:
+    if isinstance(drive.ego, Trajectory):
+        return drive.ego
+    if not drive.velodyne:
+        raise InputError(f"{drive.ego}: is missing, and there are no scans to estimate the poses from")
+    warnings.append(f"{drive.ego} is missing")
+    return path_from_scans(_mounted(drive), drive.velodyne.timed, drive.compensated, warnings)
+
+
+def _lidar(drive: Drive, velodyne: Stream, compensated_by: Trajectory | None, warnings: list[str]) -> Lidar:
     simulated = drive.extras and drive.extras.lidar
     for path in velodyne.files.values():
         check_scan(path, may_be_empty=bool(simulated))  # thick fog can swallow a whole sweep
     if simulated:
         return simulated.lidar(drive.calibration.ego_from_velo)
-    mount = mounted("velodyne", drive.calibration.ego_from_velo, period_s=drive.period_s, max_range_m=_MAX_RANGE_M)
-    return fit_lidar(mount, velodyne.timed, drive.ego if drive.compensated else None, warnings)
+    return fit_lidar(_mounted(drive), velodyne.timed, compensated_by, warnings)
 
 
-def _tracks(drive: Drive, tracklets: list[Tracklet], lidar: Lidar | None) -> tuple[Track, ...]:
+def _tracks(drive: Drive, ego: Trajectory, tracklets: list[Tracklet], lidar: Lidar | None) -> tuple[Track, ...]:
     whole: dict[str, Tracklet] = {}  # a simulated actor that leaves and returns is several tracklets of one name
     for tracklet in tracklets:
         whole.setdefault(tracklet.name, replace(tracklet, velo_from_box={})).velo_from_box.update(
@@ -103,7 +115,7 @@ def _tracks(drive: Drive, tracklets: list[Tracklet], lidar: Lidar | None) -> tup
             continue
         velo_from_box = np.array([tracklet.velo_from_box[frame] for frame in frames])
         times_s = np.array([drive.frames[frame] for frame in frames]) + box_offset_s(lidar, velo_from_box)
-        world_from_box = drive.ego.at(times_s) @ drive.calibration.ego_from_velo @ velo_from_box
+        world_from_box = ego.at(times_s) @ drive.calibration.ego_from_velo @ velo_from_box
         path = path_through(times_s, world_from_box, drive.period_s / 5)  # at the seam it is seen twice
         tracks.append(Track(tracklet.name, tracklet.label, tracklet.size_m, path))
     return tuple(tracks)
@@ -114,17 +126,16 @@ def to_log(drive: Drive) -> Log:
     cameras = {number: _camera(drive, number) for number in drive.cameras}
     streams = {cameras[number].name: stream for number, stream in drive.cameras.items()}
     images = {name: captures(stream.timed, lambda path, _: read_png(path)) for name, stream in streams.items()}
-    lidar, scans = None, {}
+    ego, lidar, scans = _ego(drive, warnings), None, {}
     if velodyne := drive.velodyne:
-        lidar = _lidar(drive, velodyne, warnings)
+        compensated_by = ego if drive.compensated else None
+        lidar = _lidar(drive, velodyne, compensated_by, warnings)
         streams[lidar.name] = velodyne
-        scans[lidar.name] = captures(
-            velodyne.timed, partial(read_scan, lidar, drive.ego if drive.compensated else None)
-        )
+        scans[lidar.name] = captures(velodyne.timed, partial(read_scan, lidar, compensated_by))
     for name, stream in streams.items():
         if missing := drive.frames.keys() - stream.files.keys():
             warnings.append(f"{name} lacks frames {spans(missing)}; its other files are paired by frame number")
     rig = Rig(tuple(cameras.values()), (lidar,) if lidar else (), drive.extras.vehicle if drive.extras else PASSAT)
-    tracks = None if drive.tracklets is None else _tracks(drive, drive.tracklets, lidar)
+    tracks = None if drive.tracklets is None else _tracks(drive, ego, drive.tracklets, lidar)
     warnings += absences(images or drive.extras, scans or drive.extras, tracks)  # a simulated rig lacks nothing
-    return Log(drive.name, drive.format, rig, drive.frames, drive.ego, images, scans, tracks, tuple(warnings))
+    return Log(drive.name, drive.format, rig, drive.frames, ego, images, scans, tracks, tuple(warnings))

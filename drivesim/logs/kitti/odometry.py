@@ -47,6 +47,14 @@ def _calibration(path: Path, cameras: list[int], warnings: list[str]) -> tuple[C
     return Calibration(DRAWN.velo_from_imu, rect_from_velo, {n: keys.projection(f"P{n}") for n in cameras}), placed
 
 
+def _ego(path: Path, times_s: dict[int, float], calibration: Calibration) -> Trajectory:
+    with blame(path):
+        first_from_camera = exactly_rigid(_rows(path, 12, list(times_s)).reshape(-1, 3, 4))
+    ego_from_camera = calibration.ego_from_velo @ invert(calibration.rect_from_velo)
+    poses = ego_from_camera @ invert(first_from_camera[0]) @ first_from_camera @ invert(ego_from_camera)
+    return Trajectory(np.array(list(times_s.values())), poses)
+
+
 def read(folder: Path) -> Log:
     images = image_files(lambda name: folder / f"image_{name[-1]}")
     scans, warnings = numbered_files(folder / "velodyne", ".bin"), list[str]()
@@ -66,17 +74,13 @@ def read(folder: Path) -> Log:
     # The second place is where SemanticKITTI puts its own.
     places = [either_case(p) for p in (folder.parent.parent / f"poses/{folder.name}.txt", folder / "poses.txt")]
     path = next(filter(Path.exists, places), places[0])
-    with blame(path):
-        first_from_camera = exactly_rigid(_rows(path, 12, frames).reshape(-1, 3, 4))
-    ego_from_camera = calibration.ego_from_velo @ invert(calibration.rect_from_velo)
-    poses = ego_from_camera @ invert(first_from_camera[0]) @ first_from_camera @ invert(ego_from_camera)
     return to_log(
         Drive(
             name=f"kitti_odometry_{folder.name}",
             format="kitti-odometry",
             calibration=calibration,
             frames=times_s,
-            ego=Trajectory(stamps_s - stamps_s[0], poses),
+            ego=_ego(path, times_s, calibration) if path.exists() else path,
             cameras={number: Stream(images[number], times_s) for number in calibration.projections},
             velodyne=Stream(scans, times_s) if scans else None,
             tracklets=None,

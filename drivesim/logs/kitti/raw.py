@@ -96,8 +96,9 @@ def read(drive: Path) -> Log:
     calibration = _calibration(drive, images, warnings)
     frames, lead = sorted(set().union(*files.values())), next(iter(files))
 
-    files["oxts"] = numbered_files(drive / "oxts/data", ".txt")
-    paths = [files["oxts"].get(frame, drive / f"oxts/data/{frame:010d}.txt") for frame in frames]
+    paths = []
+    if fixes := numbered_files(drive / "oxts/data", ".txt"):
+        files["oxts"], paths = fixes, [fixes.get(frame, drive / f"oxts/data/{frame:010d}.txt") for frame in frames]
     records = np.array([oxts.parse_record(" ".join(read_lines(path)), path) for path in paths])
 
     stamps_ns = {
@@ -117,7 +118,9 @@ def read(drive: Path) -> Log:
             format="kitti-raw",
             calibration=calibration,
             frames=streams[lead].times_s,
-            ego=oxts.ego_trajectory(records, np.array(list(streams["oxts"].times_s.values()))),
+            ego=oxts.ego_trajectory(records, np.array(list(streams["oxts"].times_s.values())))
+            if fixes
+            else drive / "oxts/data",
             cameras={number: streams[camera_name(number)] for number in calibration.projections},
             velodyne=streams.get("velodyne_points"),
             tracklets=_tracklets(either_case(drive / "tracklet_labels.xml"), extras),

@@ -7,6 +7,7 @@ import numpy as np
 
 from drivesim.errors import InputError
 from drivesim.geometry.poses import invert
+from drivesim.geometry.trajectory import Trajectory
 from drivesim.logs.kitti import oxts
 from drivesim.logs.kitti.calibration import DRAWN, Calibration, Keys, uncalibrated
 from drivesim.logs.kitti.drive import PERIOD_S, Drive, Stream, camera_name, image_files, to_log
@@ -38,6 +39,14 @@ def _calibration(keys: Keys, cameras: list[int]) -> Calibration:
     )
 
 
+def _ego(path: Path, frames: dict[int, float]) -> Trajectory:
+    lines = [(index, line) for index, line in enumerate(read_lines(path), 1) if line]
+    if len(lines) <= max(frames):
+        raise InputError(f"{path}: has {len(lines)} records, but the files run to frame {max(frames)}; is it cut off?")
+    records = np.array([oxts.parse_record(lines[n][1], path, f"line {lines[n][0]}") for n in frames])
+    return oxts.ego_trajectory(records, np.array(list(frames.values())))
+
+
 def read(split: Path, sequence: str) -> Log:
     images = image_files(lambda name: split / name / sequence)
     scans = numbered_files(split / "velodyne" / sequence, ".bin")
@@ -50,12 +59,7 @@ def read(split: Path, sequence: str) -> Log:
         (_calibration(Keys(path), list(images)), []) if path.exists() else (DRAWN, [uncalibrated(path)])
     )
 
-    path = either_case(split / f"oxts/{sequence}.txt")
-    lines = [(index, line) for index, line in enumerate(read_lines(path), 1) if line]
-    if len(lines) <= numbers[-1]:
-        raise InputError(f"{path}: has {len(lines)} records, but the files run to frame {numbers[-1]}; is it cut off?")
-    records = np.array([oxts.parse_record(lines[n][1], path, f"line {lines[n][0]}") for n in frames])
-
+    fixes = either_case(split / f"oxts/{sequence}.txt")
     labels = either_case(split / f"label_02/{sequence}.txt")
     if labels.exists() and not read_lines(labels):
         warnings.append(f"{labels} is empty, so no object is labelled")
@@ -65,7 +69,7 @@ def read(split: Path, sequence: str) -> Log:
             format="kitti-tracking",
             calibration=calibration,
             frames=frames,
-            ego=oxts.ego_trajectory(records, np.array(list(frames.values()))),
+            ego=_ego(fixes, frames) if fixes.exists() else fixes,
             cameras={number: Stream(images[number], frames) for number in calibration.projections},
             velodyne=Stream(scans, frames) if scans else None,
             tracklets=read_tracking_labels(labels, invert(calibration.rect_from_velo)) if labels.exists() else None,

@@ -6,16 +6,18 @@ from pathlib import Path
 import numpy as np
 
 from drivesim.errors import InputError
+from drivesim.geometry.poses import transform
 from drivesim.geometry.trajectory import Trajectory
 from drivesim.logs.assembling import Timed, telling
 from drivesim.logs.beams import assign_beams, fit_beams
-from drivesim.logs.clouds import Cloud, uncompensated
+from drivesim.logs.clouds import Cloud, facing_s, uncompensated
 from drivesim.logs.reading import MAX_POINTS, blame, file_size
 from drivesim.sensors.lidar import Lidar
 from drivesim.state.frame import Scan
 
 _BEAMS = 64
 _POINT_BYTES = 16
+_OFF_THE_CAR_M = 3.0
 _RAW_RESIDUAL_M = 0.005
 
 
@@ -77,3 +79,17 @@ def fit_lidar(lidar: Lidar, files: Timed, compensated_by: Trajectory | None, war
     elif (seen := len(table.elevations_rad)) < _BEAMS:
         warnings.append(f"the scans show only {seen} of the LiDAR's {_BEAMS} beams")
     return replace(lidar, elevations_rad=table.elevations_rad, origins_m=table.origins_m, columns=table.columns)
+
+
+def path_from_scans(lidar: Lidar, files: Timed, compensated: bool, warnings: list[str]) -> Trajectory:
+    from drivesim.logs.odometry import Sweep
+    from drivesim.logs.streams.ego import estimated_path
+
+    times_s, paths = zip(*files.values(), strict=True)
+
+    def sweep(index: int) -> Sweep:
+        points_m = _read_points(paths[index])[:, :3]
+        points_m = points_m[np.hypot(points_m[:, 0], points_m[:, 1]) > _OFF_THE_CAR_M]
+        return Sweep(transform(lidar.ego_from_sensor, points_m), facing_s(lidar, points_m) * (not compensated))
+
+    return estimated_path(lidar.name, np.array(times_s), sweep, warnings)

@@ -56,7 +56,8 @@ def to_log(recording: Recording, warnings: list[str]) -> Log:
     if recording.poses:
         ego, origin_m = logged_path(recording.poses, tables.body, start_ns, warnings)
     elif sweeps:
-        ego, origin_m = estimated_path(sweeps[lead], start_ns, warnings), None
+        swept_s = (sweeps[lead].middles_ns - start_ns) / 1e9 + sweeps[lead].pose_lead_s
+        ego, origin_m = estimated_path(sweeps[lead].mounted.name, swept_s, sweeps[lead].for_odometry, warnings), None
     else:
         raise incomplete("it has no poses, and no point clouds to estimate them from")
 

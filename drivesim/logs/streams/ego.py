@@ -1,6 +1,7 @@
 """The ego's path: from logged poses, or else from the sweeps, which is slow enough to be worth remembering."""
 
 import hashlib
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +13,6 @@ from drivesim.geometry.poses import invert, pose
 from drivesim.geometry.trajectory import Trajectory
 from drivesim.logs import odometry
 from drivesim.logs.assembling import path_through
-from drivesim.logs.streams.sweeps import Sweeps
 from drivesim.logs.streams.tables import Body
 
 _FLAT_FOR_M = 5.0
@@ -35,17 +35,18 @@ def logged_path(poses: Poses, body: Body, start_ns: int, warnings: list[str]) ->
     return Trajectory(times_s, pose(None, -origin_m) @ path.world_from_body), origin_m
 
 
-def estimated_path(sweeps: Sweeps, start_ns: int, warnings: list[str]) -> Trajectory:
-    name, times_s = sweeps.mounted.name, (sweeps.middles_ns - start_ns) / 1e9 + sweeps.pose_lead_s
+def estimated_path(
+    name: str, times_s: np.ndarray, load: Callable[[int], odometry.Sweep], warnings: list[str]
+) -> Trajectory:
     digest = hashlib.sha256(Path(odometry.__file__).read_bytes() + times_s.tobytes())
     for index in range(len(times_s)):  # reading is far quicker than matching
-        for array in sweeps.for_odometry(index):
+        for array in load(index):
             digest.update(array[::16].tobytes())
     kept = cache_dir() / "odometry" / f"{digest.hexdigest()[:32]}.npy"
     try:
         rows = np.load(kept, allow_pickle=False).reshape(len(times_s), 17)
     except (OSError, ValueError, EOFError):
-        path, loose = odometry.lidar_odometry(times_s, sweeps.for_odometry)
+        path, loose = odometry.lidar_odometry(times_s, load)
         rows = np.column_stack([path.world_from_body.reshape(-1, 16), np.isin(np.arange(len(times_s)), loose)])
         with suppress(OSError), atomic_file(kept) as draft, draft.open("wb") as file:
             np.save(file, rows)
