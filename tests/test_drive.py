@@ -153,6 +153,7 @@ def test_a_wrong_agent_is_refused_before_any_episode(drive, tmp_path, text, mess
         (["--agent", "exprt"], "must be replay, expert, straight, FILE.py"),
         (["--agent", "missing.py"], "missing.py: there is no such agent file"),
         (["--agent", "tcp://"], "an address is tcp://HOST:PORT"),
+        (["--python", "python3"], "--python is for an --agent that is a file"),
         (["--scenario", "missing.toml"], "missing.toml: there is no such scenario file"),
         (["--replay", "a.json", "--seed", "0"], "--seed cannot be given with --replay"),
     ],

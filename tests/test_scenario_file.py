@@ -105,6 +105,7 @@ def test_a_file_from_windows_is_the_same(staged):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ("# nothing", "is empty"),
         ("insert = [", "cannot be read as TOML"),
         ("wether = 'fog'", "has the unknown key 'wether'; the keys are base, weather"),
         ("weather = 'smog'", "weather: 'smog' is no preset"),

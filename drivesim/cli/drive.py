@@ -29,6 +29,8 @@ _RECORDED = ("agent", "scenario", "weather", "episodes", "seed", "traffic", "rig
 def run(options: Namespace) -> int:
     if options.replay and (given := [name for name in _RECORDED if getattr(options, name) is not None]):
         raise InputError(f"--{given[0]} cannot be given with --replay, which takes all from the record")
+    if options.python and (options.agent in (None, *AGENTS) or options.agent.startswith("tcp://")):
+        raise InputError("--python is for an --agent that is a file")
     recorded = options.replay and Record.read(options.replay)
     if output := options.output:
         require_unused(output)

@@ -116,6 +116,8 @@ class ScenarioTable(Table):
 
     @model_validator(mode="after")
     def _limited(self) -> "ScenarioTable":
+        if not self.model_fields_set:
+            raise ValueError("is empty; the drive as it was logged needs no scenario")
         if (count := len(self.clone) + len(self.insert)) > MAX_ACTORS:
             raise ValueError(f"adds {count} actors, but may add {MAX_ACTORS}")
         return self
