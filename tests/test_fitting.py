@@ -150,3 +150,14 @@ def test_a_timed_stage_leaves_the_time_that_it_was_asked_to(monkeypatch):
     assert clock.now_s == pytest.approx(100 - 3 - 20 * 0.1, abs=0.11)
     assert fractions == sorted(fractions) and fractions[2] < 0.01 and fractions[-1] > 0.99
     assert not list(budgets.Budget(clock.now_s + 1, lambda *_: None).steps("", 1.0, None, 3.0))
+
+
+def test_first_gains_follow_the_exposure_of_a_moving_camera():
+    from drivesim.demo.log import demo_log
+    from drivesim.fitting.gains import first_gains
+
+    gains = np.array([1.0, 1.1, 1.4, 1.3, 0.9, 0.6])
+    greys = [capture.load()[..., 1] for capture in demo_log(frames=6, resolution=(240, 96)).images["front"]]
+    found = first_gains([(grey * gain).clip(0, 255).astype(np.uint8) for grey, gain in zip(greys, gains, strict=True)])
+    np.testing.assert_allclose(found, gains / gains.mean(), rtol=0.03)
+    np.testing.assert_allclose(first_gains([np.zeros((20, 20), np.uint8)] * 3), 1)

@@ -292,6 +292,8 @@ def test_image_matches_the_reference(visibility_m):
 
     planes = reference_image(leaves(parts), torch.tensor(camera_from_parts), visibility_m).detach().permute(1, 2, 0)
     behind = koschmieder(torch.tensor(world.sky.colour), 5000.0, visibility_m)
+    kept = 20 ** (-20 / visibility_m)  # of the logged exposure
+    gains, offsets = 1 + (gains - 1) * kept, offsets * kept
     expected = ((planes[..., :3] + (1 - planes[..., 4:]) * behind).numpy() * gains + offsets).clip(0, 1)
     assert abs(image - 255 * expected).max() < 1.5
     assert abs(image - 255 * expected).mean() < 0.3

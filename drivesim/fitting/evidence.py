@@ -9,6 +9,7 @@ import numpy as np
 
 from drivesim.compute.threads import parallel_map
 from drivesim.fitting.alignment import align, unbiased
+from drivesim.fitting.gains import first_gains
 from drivesim.fitting.movers import find_movers
 from drivesim.fitting.movers.sweeps import on_ego
 from drivesim.geometry.boxes import Track
@@ -32,6 +33,7 @@ class Photo:
     world_from_camera: np.ndarray
     planes: np.ndarray  # uint8 [3, height, width]
     body: Body | None = None  # the car's own, whose pixels say nothing of the scene
+    gain: float = 1.0  # a first estimate, against its camera's usual one
 
     @property
     def pixels(self) -> np.ndarray:
@@ -102,6 +104,10 @@ def gather(log: Log, held_out: frozenset[int]) -> Evidence:
         return _place(scan, lidar, time_s, recording, tracks)
 
     photos = parallel_map(lambda item: photo(*item), training(rig.cameras))
+    for camera in rig.cameras:
+        own = [k for k, found in enumerate(photos) if found.camera is camera]
+        for k, gain in zip(own, first_gains([photos[k].planes[1] for k in own]), strict=False):
+            photos[k] = replace(photos[k], gain=float(gain))
     sweeps = parallel_map(lambda item: sweep(*item), training(rig.lidars))
     return Evidence(recording, tracks, aligned.parked, tuple(photos), tuple(sweeps), aligned.range_biases_m)
 

@@ -14,7 +14,8 @@ _SHADING_RATE = 1e-3
 _STRIPS = 32
 _POWERS = np.vander(np.linspace(-1, 1, _STRIPS), 5)
 _SMOOTH = _POWERS @ np.linalg.pinv(_POWERS)  # onto polynomials
-_SETTING_RATES = np.repeat([2e-3, 6e-4], 3)  # gains, then offsets
+_SETTING_RATES = np.repeat([4e-3, 6e-4], 3)  # gains, then offsets
+_EARLY_HASTE = 5.0  # on top of those, at a photo's first visits
 _VEIL_RATE = 0.5
 _VEIL_DRAGS = 0.15, 0.45  # where it brightens and where it darkens: the scene is to be as the photos without glare
 
@@ -25,6 +26,7 @@ class ExposureFit:
         self._names, self._cameras = np.unique([photo.camera.name for photo in photos], return_inverse=True)
         self._times_s = np.array([photo.time_s for photo in photos])
         self._settings = Adam(np.tile(NEUTRAL_EXPOSURE, (len(photos), 1)))
+        self._settings.values[:, :3] = [[photo.gain] for photo in photos]
         self._shadings = Adam(np.ones((len(self._names), 3, _STRIPS)))
         self._veils = np.zeros((len(photos), VEIL_BANDS, 3, VEIL_STRIPS), np.float32)
 
@@ -38,7 +40,9 @@ class ExposureFit:
             pulls.errors.reshape(3 * VEIL_BANDS, -1), (VEIL_STRIPS, 3 * VEIL_BANDS), interpolation=cv2.INTER_AREA
         )
         veil -= _VEIL_RATE * (errors.reshape(veil.shape) + veil * np.where(veil > 0, *_VEIL_DRAGS))
-        self._settings.step(photo, by_tone.sum(1), rate * _SETTING_RATES)
+        self._settings.step(
+            photo, by_tone.sum(1), (rate + _EARLY_HASTE * 0.8 ** self._settings.visits[photo]) * _SETTING_RATES
+        )
         strips = strip_of_columns(_STRIPS, by_tone.shape[1])
         # Grey and smooth, or it takes up the scene's own colours and edges, which then show as bands in a fog.
         by_shading = np.bincount(strips, by_tone[:3].sum(0), _STRIPS) @ _SMOOTH

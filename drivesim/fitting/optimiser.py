@@ -93,11 +93,11 @@ class Adam:
 
     def __init__(self, values: np.ndarray) -> None:
         self.values = values
-        self._mean, self._square, self._visits = np.zeros_like(values), np.zeros_like(values), np.zeros(len(values))
+        self._mean, self._square, self.visits = np.zeros_like(values), np.zeros_like(values), np.zeros(len(values))
 
     def step(self, row: int, gradient: np.ndarray, rate: np.ndarray | float) -> None:
-        self._visits[row] += 1
+        self.visits[row] += 1
         self._mean[row] += 0.2 * (gradient - self._mean[row])
         self._square[row] += 0.02 * (gradient * gradient - self._square[row])
-        spread = np.sqrt(self._square[row] / (1 - 0.98 ** self._visits[row]))
+        spread = np.sqrt(self._square[row] / (1 - 0.98 ** self.visits[row]))
         self.values[row] -= rate * self._mean[row] / (spread + 1e-12)

@@ -1,4 +1,4 @@
-"""Keeping each vehicle's shadow with the vehicle, so that it goes where that goes and leaves clean road behind."""
+"""Keeping each actor's shadow with the actor, so that it goes where that goes and leaves clean road behind."""
 
 import numpy as np
 
@@ -12,8 +12,8 @@ _RING_M = 1.5  # of road around a shadow, which tells what colour the road under
 
 
 def shadow_reach_m(track: Track) -> float:
-    """How far beyond its box a vehicle's shadow is looked for: enough for a sun 45 degrees up."""
-    return min(track.size_m[2], 2.0) if track.label in VEHICLES else 0.0
+    """How far beyond its box an actor's shadow is looked for: enough for a sun 45 degrees up."""
+    return min(track.size_m[2], 2.0)
 
 
 def _outside_m(track: Track, points_box_m: np.ndarray) -> np.ndarray:
@@ -22,14 +22,14 @@ def _outside_m(track: Track, points_box_m: np.ndarray) -> np.ndarray:
 
 
 def film(track: Track) -> np.ndarray:
-    """Black Gaussians on the ground, dense under the vehicle and faint around it, for its shadow to grow from."""
+    """Black Gaussians on the ground, dense under a vehicle and else faint, for its shadow to grow from."""
     reach_m = shadow_reach_m(track)
     x_m, y_m = np.meshgrid(
         *(np.arange(-side_m / 2 - reach_m, side_m / 2 + reach_m, _SPACING_M) for side_m in track.size_m[:2])
     )
     means_m = np.stack([x_m.ravel(), y_m.ravel(), np.full(x_m.size, 0.03 - track.size_m[2] / 2)], 1)
     rows = visual_rows(means_m, (0.6 * _SPACING_M, 0.6 * _SPACING_M, 0.01), np.eye(3), 0.05, 0.0)
-    rows[_outside_m(track, means_m) == 0, OPACITY] = 0.5
+    rows[_outside_m(track, means_m) == 0, OPACITY] = 0.5 if track.label in VEHICLES else -2
     return rows[_outside_m(track, means_m) < reach_m]
 
 
@@ -43,7 +43,7 @@ def lift_shadow(ground: np.ndarray, track: Track) -> None:
     outside_m = _outside_m(track, transform(invert(world_from_box), ground[near, MEAN]))
     brightness = ground[near, COLOUR].mean(1)
     ring = np.flatnonzero((outside_m > reach_m) & (outside_m < reach_m + _RING_M) & (ground[near, OPACITY] > -1))
-    if reach_m and len(ring) >= 10:
+    if track.label in VEHICLES and len(ring) >= 10:
         ring = ring[np.argsort(brightness[ring], kind="stable")]
         road = ground[near[ring[len(ring) // 4 : len(ring) // 2]], COLOUR].mean(0)  # below the middle: no paint or kerb
         dark = near[(outside_m < reach_m) & (brightness < 0.9 * road.mean())]

@@ -17,6 +17,8 @@ from drivesim.weather.chance import stream
 from drivesim.weather.conditions import Conditions
 from drivesim.weather.planes import quartered, resized
 
+_METERED_M = 20.0  # about how far off what sets a camera's exposure is
+
 
 def render_image(
     scene: Scene, state: WorldState, camera: Camera, conditions: Conditions, seed: int
@@ -43,8 +45,8 @@ def render_image(
         planes, alpha, gap = first.drawing.image, first.drawing.alpha, first.gap_colour
 
     # The log's exposure and glare answered its own light.
-    setting = mix(exposure.at(time_s), NEUTRAL_EXPOSURE, conditions.overcast)
-    as_logged = 0.0 if conditions.fog_per_m else (1 - conditions.overcast) * (not conditions.relit)
+    as_logged = (1 - conditions.overcast) * (1 - conditions.relit) * np.exp(-conditions.fog_per_m * _METERED_M)
+    setting = mix(NEUTRAL_EXPOSURE, exposure.at(time_s), as_logged)
     veil = exposure.veil_at(time_s) * (as_logged * _nearness(scene, state, time_s))
     image = record(planes, alpha, tone_table(gap, setting, exposure.shading, camera.width_px, veil), exposure.pattern)
     if exposure.body:

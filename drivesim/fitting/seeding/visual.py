@@ -73,7 +73,7 @@ def _key(evidence: Evidence, terrain: HeightField, photo: Photo) -> _Key:
         photo,
         grid,
         dense_depth(evidence, terrain, photo, grid),
-        cv2.resize(photo.pixels, size, interpolation=cv2.INTER_AREA) / 255,
+        cv2.resize(photo.pixels, size, interpolation=cv2.INTER_AREA) / (255 * photo.gain),
         cv2.resize(sky.astype(np.float32), size, interpolation=cv2.INTER_AREA) > 0.6,
         photo.body.hidden(*size, margin_px=0) if photo.body else np.zeros(size[::-1], bool),
     )
