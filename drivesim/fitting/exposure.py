@@ -40,9 +40,8 @@ class ExposureFit:
             pulls.errors.reshape(3 * VEIL_BANDS, -1), (VEIL_STRIPS, 3 * VEIL_BANDS), interpolation=cv2.INTER_AREA
         )
         veil -= _VEIL_RATE * (errors.reshape(veil.shape) + veil * np.where(veil > 0, *_VEIL_DRAGS))
-        self._settings.step(
-            photo, by_tone.sum(1), (rate + _EARLY_HASTE * 0.8 ** self._settings.visits[photo]) * _SETTING_RATES
-        )
+        haste = _EARLY_HASTE * 0.8 ** self._settings.visits[photo]
+        self._settings.step(photo, by_tone.sum(1), (rate + haste) * _SETTING_RATES)
         strips = strip_of_columns(_STRIPS, by_tone.shape[1])
         # Grey and smooth, or it takes up the scene's own colours and edges, which then show as bands in a fog.
         by_shading = np.bincount(strips, by_tone[:3].sum(0), _STRIPS) @ _SMOOTH

@@ -20,19 +20,26 @@ _WORTHWHILE = 0.02  # of the squared error
 
 def fit_pattern(camera: Camera, pairs: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.ndarray | None:
     """From our images and the photos, as uint8 [3, height, width]. None if the camera shows no pattern."""
-    sums, error = np.zeros((2, 4, 3, camera.height_px, camera.width_px), np.float32), 0.0
+    pairs = list(pairs)
+    error = sum(cv2.norm(ours.reshape(3, -1), photo.reshape(3, -1), cv2.NORM_L2SQR) for ours, photo in pairs)
+    found, explained = _more(pairs, np.zeros((4, 3, camera.height_px, camera.width_px), np.float32))
+    if explained <= _WORTHWHILE * error:
+        return None
+    found += _more(pairs, found)[0]  # the filter is cautious, and the four weights are not independent
+    return np.clip(np.rint(found / PATTERN_UNIT), -127, 127).astype(np.int8)
+
+
+def _more(pairs: list[tuple[np.ndarray, np.ndarray]], so_far: np.ndarray) -> tuple[np.ndarray, float]:
+    """Weights to add, and about how much of the squared error they explain."""
+    products, squares = sums = np.zeros((2, *so_far.shape), np.float32)
     for ours, photo in pairs:
-        parallel_for(add_products, camera.height_px - 2, ours, photo, sums, grain=64)
-        error += cv2.norm(ours.reshape(3, -1), photo.reshape(3, -1), cv2.NORM_L2SQR)
-    products, squares = sums
+        parallel_for(add_products, so_far.shape[2] - 2, ours, photo, so_far, sums, grain=64)
 
     def weights(k: int) -> np.ndarray:
         return _periodic_part(products[k] / (np.stack([cv2.blur(plane, (3, 3)) for plane in squares[k]]) + _EDGE_FLOOR))
 
     found = np.stack(parallel_map(weights, range(4)))
-    if np.vdot(found, products) <= _WORTHWHILE * error:
-        return None
-    return np.clip(np.rint(found / PATTERN_UNIT), -127, 127).astype(np.int8)
+    return found, float(np.vdot(found, products))
 
 
 def _periodic_part(planes: np.ndarray) -> np.ndarray:

@@ -98,6 +98,6 @@ def _fit(evidence: Evidence, budget: Budget, steps: int | None, rng: np.random.G
     lidar = LidarFit(evidence, seed_lidar(evidence, terrain, space))
     visual = VisualFit(evidence, seed_visual(evidence, terrain), Gardener(evidence, space))
     if lidar.targets:
-        lidar.run(budget.steps("Fitting scans", 0.1, steps and steps // _PHOTO_STEPS_PER_SCAN_STEP, _RESERVE_S), rng)
+        lidar.run(budget.steps("Fitting scans", 0.07, steps and steps // _PHOTO_STEPS_PER_SCAN_STEP, _RESERVE_S), rng)
     visual.run(budget.steps("Fitting images", 1 - budget.done, steps, _RESERVE_S, cost_in_steps(evidence)), rng)
     return assemble(evidence, terrain, visual, lidar)

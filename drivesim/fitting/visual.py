@@ -126,7 +126,8 @@ class VisualFit:
         parts = [trainee.gaussians.at(photo.time_s) for trainee in trainees]
         drawing = draw_camera(target.camera, parts, poses, rates=self._rates(photo))
         tone = self.exposure.tone(index, target.camera.width_px)
-        pulls = pulls_around(photo.body, drawing.image, drawing.alpha, target.planes, target.depth_codes, tone, _LOSS)
+        loss = _LOSS._replace(depth=_LOSS.depth * (1 - 0.7 * fraction))  # once surfaces are in place, it costs detail
+        pulls = pulls_around(photo.body, drawing.image, drawing.alpha, target.planes, target.depth_codes, tone, loss)
         rates = np.full(SHEEN.stop, _FINAL_RATE ** max(2.5 * fraction - 1.5, 0))
         rates[MEAN] = _FINAL_MEAN_RATE**fraction
         descend(drawing, pulls.by_image, pulls.by_alpha, trainees, photo.time_s, rates)
