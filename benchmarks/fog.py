@@ -47,6 +47,4 @@ if __name__ == "__main__":
                 )
                 truth = marched(clear / 255, ranges_m, camera.ego_from_sensor[2, 3], rises, visibility_m, fog_height_m)
                 scores.append(-10 * np.log10(np.mean((images[camera.name] / 255 - truth) ** 2)))
-        print(
-            f"visibility {visibility_m:g} m, height {fog_height_m:g} m: {np.mean(scores):.1f} dB, least {min(scores):.1f}"
-        )
+        print(f"fog {visibility_m:g} m, height {fog_height_m:g} m: {np.mean(scores):.1f} dB, least {min(scores):.1f}")

@@ -233,7 +233,7 @@ def test_wall_at_speed(side, clockwise):
 def test_fog_dims_echoes_both_ways_and_loses_far_ones():
     world, state = scene(ground=node([0, 0, 0], (900, 900, 0.01))), WorldState(TIME_S, EGO)
     clear, fog = (observe(world, state, weather=weather).sweeps["lidar"] for weather in (None, Weather(40)))
-    kept, lost = (fog.range_m > 0) & ~fog.clutter, fog.range_m != clear.range_m
+    kept, lost = (fog.range_m > 0) & ~fog.clutter, (fog.range_m != clear.range_m) & (clear.range_m > 0)
     assert fog.intensity[kept] == pytest.approx(0.5 * 0.05 ** (2 * clear.range_m[kept] / 40), rel=1e-3)
     assert clear.range_m[lost].min() > fog.range_m[kept].max() > 10
 

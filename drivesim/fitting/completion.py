@@ -7,19 +7,17 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 from scipy.special import expit, logit
 
-from drivesim.compute.buffers import scratch
 from drivesim.compute.simd import LANES
 from drivesim.compute.threads import parallel_map
 from drivesim.fitting.alignment.surfels import voxel_keys
 from drivesim.fitting.evidence import Evidence, Photo
+from drivesim.fitting.ghosts import coverages, remove_ghosts
 from drivesim.fitting.seeding.visual import FIRST_ACTOR, GROUND, GROUND_THICKNESS_M, SKY, STATIC
 from drivesim.fitting.terrain import fill_gaps
 from drivesim.fitting.visual import VisualFit
 from drivesim.geometry.boxes import VEHICLES
 from drivesim.geometry.ground import HeightField
 from drivesim.geometry.poses import invert
-from drivesim.render.camera import draw_camera
-from drivesim.render.formulas.camera import COVERAGE
 from drivesim.scene import gaussians as column
 from drivesim.scene.gaussians import COLOUR, LOG_SCALE, MEAN, OPACITY, QUATERNION, SEEN_FROM, Gaussians, spatial_order
 from drivesim.scene.rows import facing, visual_rows
@@ -45,6 +43,7 @@ def complete(
     `solids` are the nodes' LiDAR Gaussians, from the ground on. A guess that any photo would show is dropped, so the
     views along the logged path stay as they were fitted.
     """
+    remove_ghosts(fit, photos)
     fitted = [node.gaussians.rows() for node in fit.nodes]
     first_shadow = FIRST_ACTOR + len(fit.evidence.tracks)
     guesses = [fitted[SKY][:0], _ground(fitted[GROUND], solids[0].rows(), terrain)]
@@ -78,18 +77,13 @@ def _survey(fit: VisualFit, guesses: list[np.ndarray], photos: Sequence[Photo]) 
     for photo in photos:
         nodes, poses = fit.view(photo)
         parts = [part.at(photo.time_s) for node in nodes for part in pairs[node]]
-        drawing = draw_camera(photo.camera, parts, np.repeat(poses, 2, 0))
-        tallies = [scratch((len(part.groups), COVERAGE + 1, LANES)) for part in parts]
-        layers = drawing.backward(np.zeros_like(drawing.image), np.zeros_like(drawing.alpha), tallies)
         eyes_m = invert(poses)[:, :3, 3:].astype(np.float32)
-        for k, (part, tally, layer) in enumerate(zip(parts, tallies, layers, strict=True)):
-            node, groups = nodes[k // 2], np.flatnonzero(layer.touched)
+        found = coverages(photo.camera, parts, np.repeat(poses, 2, 0))
+        for k, (part, (groups, pixels)) in enumerate(zip(parts, found, strict=True)):
+            node = nodes[k // 2]
             rays_m = part.groups[groups, MEAN] - eyes_m[k // 2]
             range2_m2 = (rays_m * rays_m).sum(1) + 1e-6
-            shown = (
-                tally[groups, COVERAGE] * range2_m2
-                > _SEEN_SHARE * photo.camera.fx_px**2 * areas_m2[node][k % 2][groups]
-            )
+            shown = pixels * range2_m2 > _SEEN_SHARE * photo.camera.fx_px**2 * areas_m2[node][k % 2][groups]
             sums[node][k % 2][groups] += (
                 np.concatenate([rays_m / np.sqrt(range2_m2)[:, None], shown[:, None]], 1) * shown[:, None]
             )

@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import cv2
 import numpy as np
 
 from drivesim.compute.threads import parallel_map
 from drivesim.fitting.alignment import align, unbiased
 from drivesim.fitting.gains import first_gains
+from drivesim.fitting.kernels.photometric import MIN_WIDTH_PX
 from drivesim.fitting.movers import find_movers
 from drivesim.fitting.movers.sweeps import on_ego
 from drivesim.geometry.boxes import Track
@@ -22,6 +24,7 @@ from drivesim.sensors.lidar import Lidar
 from drivesim.state.frame import Scan
 
 STATIC, EGO = -1, -2  # owners that are no actor
+MOST_PIXELS = 250_000_000  # of all images together; each takes about ten bytes
 _BOX_MARGIN_M = np.array([0.5, 0.4, 0.3])  # boxes are drawn tight, and miss mirrors, arms and bags
 _WHEEL_CLEARANCE_M = 0.12
 
@@ -63,13 +66,30 @@ class Evidence:
         return [index for index, track in enumerate(self.tracks) if track.present(time_s)]
 
 
-def in_memory(log: Log) -> Log:
+def image_scale(log: Log) -> float:
+    """How far a log's images have to be scaled down to fit in a laptop's memory."""
+    pixels = sum(c.width_px * c.height_px * len(log.images.get(c.name, ())) for c in log.rig.cameras)
+    return min((MOST_PIXELS / max(pixels, 1)) ** 0.5, 1.0)
+
+
+def in_memory(log: Log, scale: float = 1.0) -> Log:
     """Read every capture now, so that a damaged one is found before any work is done."""
 
-    def read(capture: Capture[Any]) -> Capture[Any]:
-        return replace(capture, load=partial(lambda data: data, capture.load()))
+    def read(capture: Capture[Any], size_px: tuple[int, int] | None = None) -> Capture[Any]:
+        data = capture.load()
+        data = cv2.resize(data, size_px, interpolation=cv2.INTER_AREA) if size_px and scale < 1 else data
+        return replace(capture, load=partial(lambda data: data, data))
 
-    images = {name: tuple(parallel_map(read, captures)) for name, captures in log.images.items()}
+    sizes_px = {
+        c.name: (max(round(c.width_px * scale), MIN_WIDTH_PX), max(round(c.height_px * scale), MIN_WIDTH_PX))
+        for c in log.rig.cameras
+    }
+    if scale < 1:
+        log = replace(log, rig=replace(log.rig, cameras=tuple(c.resized(*sizes_px[c.name]) for c in log.rig.cameras)))
+    images = {
+        name: tuple(parallel_map(partial(read, size_px=sizes_px[name]), captures))
+        for name, captures in log.images.items()
+    }
     scans = {name: tuple(parallel_map(read, captures)) for name, captures in log.scans.items()}
     return replace(log, images=images, scans=scans)
 

@@ -12,7 +12,7 @@ from drivesim.compute import buffers
 from drivesim.errors import InputError
 from drivesim.fitting.assembly import assemble, cost_in_steps
 from drivesim.fitting.budget import Budget, Progress
-from drivesim.fitting.evidence import Evidence, gather, in_memory
+from drivesim.fitting.evidence import Evidence, gather, image_scale, in_memory
 from drivesim.fitting.free_space import FreeSpace
 from drivesim.fitting.gardener import Gardener
 from drivesim.fitting.kernels.photometric import MIN_WIDTH_PX
@@ -58,8 +58,9 @@ def reconstruct(
     held_out = frozenset(frame for frame in log.frames if holdout and frame % holdout == holdout - 1)
     _check_data(log, held_out)
     with threadpool_limits(1):  # BLAS threads would spin on the cores that the kernels need
-        budget.stage("Reading the log", 0.01)
-        log = in_memory(log if boxes else replace(log, tracks=None))
+        logged, scale = log.rig, image_scale(log)
+        budget.stage("Reading the log" + (f", with images at {scale:.0%} of their size" if scale < 1 else ""), 0.01)
+        log = in_memory(log if boxes else replace(log, tracks=None), scale)
         budget.stage("Refining poses", 0.02)
         evidence = gather(log, held_out)
         del log
@@ -67,6 +68,11 @@ def reconstruct(
             steps = _ENOUGH_PASSES * len(evidence.photos)
         scene = _fit(evidence, budget, steps, np.random.default_rng(seed))
     buffers.release()
+    if scale < 1:
+        restored = (
+            c.resized(own.width_px, own.height_px) for c, own in zip(scene.rig.cameras, logged.cameras, strict=True)
+        )
+        scene = replace(scene, recording=replace(scene.recording, rig=replace(scene.rig, cameras=tuple(restored))))
     budget.report("Done", 1.0)
     return scene
 
