@@ -54,6 +54,9 @@ def test_a_bad_spec_names_its_fault(spec, cause):
         "later = 3",
         "dirt = true",
         "[[later]]\ntime_s = -1",
+        "[[later]]\ntime_s = true",
+        pytest.param(f"visibility_m = {10**400}", id="huge"),
+        "# nothing",
     ],
 )
 def test_a_bad_file_is_refused(tmp_path, text):
@@ -87,3 +90,9 @@ def test_weather_changes_steadily_and_the_air_drifts_by_the_winds_integral(tmp_p
     assert (middle.fog_per_m, middle.lux, middle.rain_mm_h) == pytest.approx((math.log(20) / 60, 200, 0))
     assert (end.fog_per_m, end.lux, end.rain_mm_h) == pytest.approx((math.log(20) / 30, 2, 10))
     assert (middle.drift_m, end.drift_m) == pytest.approx((1, 4 + 3 * 4))
+
+
+@pytest.mark.parametrize("step", ["rain", Weather(later=((1, Weather(50)),))])
+def test_a_change_that_would_not_take_effect_is_refused(step):
+    with pytest.raises(InputError, match="each of later"):
+        Weather(later=((2, step),))

@@ -29,6 +29,13 @@ def _within(low: float, high: float, default: float | None = None) -> Any:
     return field(default=default, metadata={"range": (low, high)})
 
 
+def _is_number(value: Any) -> bool:
+    """TOML has booleans, and integers that no float can hold."""
+    return (
+        isinstance(value, Real) and not isinstance(value, bool) and not (isinstance(value, int) and abs(value) > 1e300)
+    )
+
+
 @dataclass(frozen=True)
 class Weather:
     """One state of the air, the light and the sensors, which every camera and LiDAR sees. See docs/weather.md.
@@ -70,11 +77,13 @@ class Weather:
             value, (low, high) = getattr(self, key), known.metadata["range"]
             if value is None and known.default is None:
                 continue
-            if isinstance(value, bool) or not (isinstance(value, Real) and low <= float(value) <= high):
+            if not (_is_number(value) and low <= float(value) <= high):
                 raise InputError(f"weather: {key} is {value!r}, but must be a number from {low:g} to {high:g}")
             object.__setattr__(self, key, float(value))
+        if not all(isinstance(step, Weather) and not step.later for _, step in self.later):
+            raise InputError("weather: each of later must be a time and a Weather that has no later of its own")
         times_s = [0, *(time_s for time_s, _ in self.later)]
-        if not all(isinstance(b, Real) and a < float(b) < math.inf for a, b in pairwise(times_s)):
+        if not all(_is_number(b) and a < float(b) < math.inf for a, b in pairwise(times_s)):
             raise InputError(f"weather: the times of its changes are {times_s[1:]}, but must rise from above 0")
 
     def __repr__(self) -> str:
@@ -92,6 +101,8 @@ class Weather:
         text = str(spec).strip()
         if text.lower().endswith(".toml"):
             values = read_toml(Path(text).expanduser())
+            if not values:
+                raise InputError(f'{text}: is empty; give keys such as rain_mm_h = 10, or preset = "clear"')
             try:
                 return cls.of(values)
             except InputError as error:
