@@ -25,7 +25,7 @@ from drivesim.sensors.fisheye import Fisheye
 from drivesim.state.frame import Frame, RangeImage
 from drivesim.state.labels import CLASSES, WEATHER
 from drivesim.writers import WRITERS
-from drivesim.writers.drive import file_names
+from drivesim.writers.drive import checked, file_names
 from drivesim.writers.kitti import DATE
 from drivesim.writers.nuscenes_terms import channels
 
@@ -254,3 +254,17 @@ def test_no_frames_are_refused_and_nothing_is_overwritten(tmp_path, name):
     write(name, tmp_path / "twice", [0])
     with pytest.raises(FileExistsError):
         write(name, tmp_path / "twice", [0])
+
+
+def test_dropped_sensors_are_listed_before_any_frame_is_on_disk(tmp_path):
+    list(checked([(4, Frame(STATES[4], {}, {}, dropped=frozenset(["rear"])))], tmp_path / "new"))
+    assert json.loads((tmp_path / "new/dropped.json").read_text()) == {"4": ["rear"]}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_a_drive_in_which_every_sensor_fails_is_written(tmp_path, name):
+    def nothing(number):
+        return drivesim.observe(WORLD, STATES[number], weather=drivesim.Weather(dropped_frames=1))
+
+    assert write(name, tmp_path, [0, 1], nothing, labels=True).exists()
+    assert json.loads((tmp_path / "dropped.json").read_text()) == dict.fromkeys("01", sorted(RIG.sensors))

@@ -39,6 +39,7 @@ def checked(frames: Frames, folder: Path) -> Iterator[tuple[int, Frame]]:
     if previous < 0:
         raise InputError("there are no frames to write")
     if dropped:
+        folder.mkdir(parents=True, exist_ok=True)  # the threads that write the frames may not have begun
         (folder / "dropped.json").write_text(json.dumps(dropped), "ascii")
 
 
