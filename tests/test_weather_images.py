@@ -12,7 +12,7 @@ from drivesim import Weather, observe
 from drivesim.geometry.poses import pose
 from drivesim.sensors.camera import Camera
 from drivesim.sensors.fisheye import Fisheye
-from drivesim.sensors.rig import Rig
+from drivesim.sensors.rig import Rig, Vehicle
 from drivesim.state.weather import KEYS, PRESETS
 from drivesim.weather.colour import linear_from_srgb
 
@@ -206,3 +206,11 @@ def test_frames_are_dropped_at_their_rate_and_say_so():
     ]
     assert all(bool(frame.dropped) != frame.images["front"].any() for frame in frames)
     assert np.mean([bool(frame.dropped) for frame in frames]) == pytest.approx(0.3, abs=0.1)
+
+
+def test_headlamps_are_on_the_nose_of_the_rigs_own_vehicle():
+    def road_ahead(vehicle):
+        frame = observe(STREET, STREET.logged_state(5), Rig((CAMERA,), (), vehicle), Weather(lux=1, street_lamp_lux=0))
+        return frame.images["front"][pixel((16, 0, 0))].mean()
+
+    assert road_ahead(Vehicle()) > 3 * road_ahead(Vehicle(length_m=15))  # whose nose is beyond that spot

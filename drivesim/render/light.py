@@ -13,6 +13,7 @@ from drivesim.render.formulas.camera import SKY_RANGE_M, Climate, Stage, develop
 from drivesim.render.formulas.optics import Blur
 from drivesim.scene.graph import Scene
 from drivesim.sensors.camera import Camera
+from drivesim.sensors.rig import Vehicle
 from drivesim.state.world import WorldState
 from drivesim.weather import lens, shading
 from drivesim.weather.air import air_at
@@ -36,10 +37,17 @@ class Instant:
     """One drawing of the world through a camera, smeared over the conditions' exposure."""
 
     def __init__(
-        self, scene: Scene, state: WorldState, camera: Camera, seed: int, conditions: Conditions, time_s: float
+        self,
+        scene: Scene,
+        state: WorldState,
+        camera: Camera,
+        car: Vehicle,
+        seed: int,
+        conditions: Conditions,
+        time_s: float,
     ) -> None:
         self.scene, self.state, self.camera, self.conditions, self.seed = scene, state, camera, conditions, seed
-        self.time_s, self.exposure_s = time_s, conditions.exposure_s
+        self.car, self.time_s, self.exposure_s = car, time_s, conditions.exposure_s
         self.sky_depth, self.sky_colour = 0.0, mix(np.array(scene.sky.colour), CLOUDS, conditions.overcast)
         self.look = self._look()
         self.drawing: Drawing = draw_world(scene, state, camera, time_s, self.look)
@@ -87,7 +95,7 @@ class Instant:
         surfaces = shading.surfaces(layers, marks, [setting])
 
         lamps, sun = (
-            lamps_near(scene, self.state, conditions, eye_m, self.time_s),
+            lamps_near(scene, self.state, self.car, conditions, eye_m, self.time_s),
             [sun_lamp(day)] * (conditions.low_sun > 0),
         )
         extinction_per_m = self.air.fog_per_m + self.air.shower_per_m

@@ -31,7 +31,7 @@ def observe(
         if name in frame.dropped:
             frame.images[name], frame.observed[name] = np.zeros((*shape, 3), np.uint8), np.ones(shape, np.float32)
         else:
-            frame.images[name], frame.observed[name] = render_image(scene, state, camera, now[name], seed)
+            frame.images[name], frame.observed[name] = render_image(scene, state, camera, rig.vehicle, now[name], seed)
     for lidar in rig.lidars:
         if lidar.name in frame.dropped:
             frame.sweeps[lidar.name] = RangeImage(*np.zeros((2, lidar.beams, lidar.columns), np.float32))

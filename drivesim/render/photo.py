@@ -11,6 +11,7 @@ from drivesim.render.light import Instant, instants
 from drivesim.scene.graph import Scene
 from drivesim.scene.response import NEUTRAL_EXPOSURE, Exposure, tone_table
 from drivesim.sensors.camera import Camera
+from drivesim.sensors.rig import Vehicle
 from drivesim.state.world import WorldState
 from drivesim.weather import faults, lens, sensor
 from drivesim.weather.chance import stream
@@ -21,7 +22,7 @@ _METERED_M = 20.0  # about how far off what sets a camera's exposure is
 
 
 def render_image(
-    scene: Scene, state: WorldState, camera: Camera, conditions: Conditions, seed: int
+    scene: Scene, state: WorldState, camera: Camera, car: Vehicle, conditions: Conditions, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The sRGB image as uint8 [height, width, 3], and how well the log observed each pixel, from 0 to 1."""
     time_s = state.time_of(camera.name)
@@ -30,13 +31,13 @@ def render_image(
     if conditions.readout_s >= 0:
         camera = replace(camera, readout_s=conditions.readout_s)
     parts = instants(time_s, conditions)
-    first = Instant(scene, state, camera, seed, *parts[0])
+    first = Instant(scene, state, camera, car, seed, *parts[0])
     observed, body_brightness = first.drawing.image[3].copy(), 1.0
 
     if conditions.shaded or len(parts) > 1 or conditions.defocus or conditions.lens_drops or conditions.dirt:
         light = first.light()
         for part in parts[1:]:
-            light += Instant(scene, state, camera, seed, *part).light()
+            light += Instant(scene, state, camera, car, seed, *part).light()
         if len(parts) > 1:
             light /= len(parts)
         planes, white_lux = _through_lens(light, camera, conditions, seed)

@@ -11,6 +11,7 @@ from drivesim.geometry.boxes import VEHICLES
 from drivesim.geometry.poses import pose, transform
 from drivesim.scene.gaussians import COLOUR, MEAN, OPACITY
 from drivesim.scene.graph import Actor, Scene
+from drivesim.sensors.rig import Vehicle
 from drivesim.state.world import WorldState
 from drivesim.weather.conditions import Conditions
 
@@ -48,12 +49,13 @@ def beam(lamp: Lamp, unit: Values, blur: Value = 1.0) -> Value:
     return np.where(lamp.dipped > 0, low * wide, ramp(ahead, -0.08, 0.3))
 
 
-def lamps_near(scene: Scene, state: WorldState, conditions: Conditions, eye_m: np.ndarray, time_s: float) -> Lamps:
+def lamps_near(
+    scene: Scene, state: WorldState, car: Vehicle, conditions: Conditions, eye_m: np.ndarray, time_s: float
+) -> Lamps:
     street = _street_lamps(scene, conditions.street_lamp_lux, eye_m)
     lamps = Lamps(street, street.copy())
     if not conditions.headlamps:
         return lamps
-    car = scene.rig.vehicle
     side_m = car.width_m / 2 - _INSET_M
     own = [(car.length_m - car.rear_overhang_m, side_m, _HEAD_M), (-car.rear_overhang_m, side_m, _TAIL_M)]
     traffic = [
