@@ -214,3 +214,13 @@ def test_headlamps_are_on_the_nose_of_the_rigs_own_vehicle():
         return frame.images["front"][pixel((16, 0, 0))].mean()
 
     assert road_ahead(Vehicle()) > 3 * road_ahead(Vehicle(length_m=15))  # whose nose is beyond that spot
+
+
+def test_what_lies_outside_an_image_circle_does_not_set_the_exposure():
+    def middle(side_px):
+        camera = Camera("front", CAMERA.ego_from_sensor, side_px, side_px, 40, 40, side_px / 2, side_px / 2)
+        image = picture("lux=1000", wall, replace(camera, fisheye=Fisheye(np.radians(90))))
+        return image[side_px // 2 - 8 : side_px // 2 + 8, side_px // 2 - 8 : side_px // 2 + 8].mean()
+
+    wall = scene(arc(0), static=node(lattice([4.5], *[np.arange(-4, 4.1, 0.2) + s for s in (0, 1.5)]), 0.2, shade=0.1))
+    assert middle(192) == pytest.approx(middle(64), rel=0.05)

@@ -62,10 +62,18 @@ def _through_lens(light: np.ndarray, camera: Camera, conditions: Conditions, see
     if circle_px := lens.least_circle_px(camera, conditions):
         lens.defocus(light, circle_px)
     small = quartered(light)
-    white_lux = sensor.white_lux(small, conditions)
+    white_lux = sensor.white_lux(_metered(small, camera), conditions)
     overlay = resized(lens.overlay(small, white_lux, camera.name, conditions, seed), camera.width_px, camera.height_px)
     rng = stream(seed, f"noise of {camera.name}", conditions.elapsed_s)
     return sensor.expose(light, overlay, white_lux, camera, conditions, rng), white_lux
+
+
+def _metered(small: np.ndarray, camera: Camera) -> np.ndarray:
+    """What is drawn outside a fisheye's image circle never reaches the sensor."""
+    if camera.blind is None:
+        return small
+    blind = quartered(camera.blind[None].astype(np.float32))[0]
+    return small[:, blind <= max(blind.min(), 0.5)]
 
 
 def _nearness(scene: Scene, state: WorldState, time_s: float) -> float:
