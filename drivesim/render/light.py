@@ -4,12 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from drivesim.compute.formula import Value, Values, mix
-from drivesim.compute.planewise import planewise
+from drivesim.compute.formula import mix
 from drivesim.raster.drawing import Drawing
-from drivesim.raster.gaussian import rotate
 from drivesim.render.camera import AS_RECORDED, Look, draw_world
-from drivesim.render.formulas.camera import SKY_RANGE_M, Climate, Stage, develop
+from drivesim.render.formulas.camera import SKY_RANGE_M, Climate, Stage
 from drivesim.render.formulas.optics import Blur
 from drivesim.scene.graph import Scene
 from drivesim.sensors.camera import Camera
@@ -17,7 +15,6 @@ from drivesim.sensors.rig import Vehicle
 from drivesim.state.world import WorldState
 from drivesim.weather import lens, shading
 from drivesim.weather.air import air_at
-from drivesim.weather.colour import linear_from_srgb
 from drivesim.weather.conditions import Conditions
 from drivesim.weather.lamps import lamps_near
 from drivesim.weather.light import Shining, daylight, halos, illuminate, sun_lamp
@@ -81,12 +78,15 @@ class Instant:
         """[3, height, width] in lux, as `weather.light` means it."""
         if self.look.stage == Stage.LAYERED:
             return self._shaded()
-        return _linear(self.drawing.image[:3], self.drawing.alpha[None], [(self.gap_colour, self.conditions.lux)])
+        return shading.as_light(
+            self.drawing.image[:3], self.drawing.alpha[None], [(self.gap_colour, self.conditions.lux)]
+        )
 
     def _shaded(self) -> np.ndarray:
         scene, conditions, camera, layers = self.scene, self.conditions, self.camera, self.drawing.image
         eye_m, day, left = self.world_from_camera[:3, 3], daylight(conditions), np.exp(-self.sky_depth)
-        aimed = _aim(unit_rays(camera.grid), layers[shading.INVERSE_RANGE, None], [self.world_from_camera[:3].ravel()])
+        aim = self.world_from_camera[:3].ravel(), 1 / SKY_RANGE_M
+        aimed = shading.aim(unit_rays(camera.grid), layers[shading.INVERSE_RANGE, None], [aim])
         rays, ground = aimed[:3], layers[shading.GROUND]
         marks = ground_marks(scene, eye_m, rays, aimed[3], ground, self.seed)
         setting = shading.Setting(
@@ -129,15 +129,3 @@ def instants(time_s: float, conditions: Conditions) -> list[tuple[Conditions, fl
     return [
         (part.after(delay_s), time_s + delay_s) for delay_s in ((np.arange(count) + 0.5) / count - 0.5) * exposure_s
     ]
-
-
-@planewise
-def _linear(colours: Values, alpha: Values, setting: tuple[Values, Value]) -> Values:
-    gap, lux = setting
-    levels = [develop(colour, alpha[0], sky, 1.0, 0.0) for colour, sky in zip(colours, gap, strict=True)]
-    return [lux * linear_from_srgb(np.maximum(level, 0.0)) for level in levels]
-
-
-@planewise
-def _aim(ray: Values, inverse_range: Values, world_from_camera: Values) -> Values:
-    return *rotate(world_from_camera, ray), 1 / np.maximum(inverse_range[0], 1 / SKY_RANGE_M)

@@ -6,6 +6,7 @@ import numpy as np
 
 from drivesim.compute.formula import Value, Values, dot, mix
 from drivesim.compute.planewise import planewise
+from drivesim.raster.gaussian import rotate
 from drivesim.weather import road
 from drivesim.weather.colour import linear_from_srgb
 from drivesim.weather.light import Daylight, phase
@@ -23,6 +24,21 @@ class Setting(NamedTuple):
     snow_cover: Value
     sky: Values  # its colour and transmission, where no Gaussian is
     sky_transmission: Value
+
+
+@planewise
+def as_light(colours: Values, alpha: Values, setting: tuple[Values, Value]) -> Values:
+    """Red, green and blue in lux, for a drawing that is not lit anew. The setting is the gaps' colour and the lux."""
+    gap, lux = setting
+    levels = [colour + sky - alpha[0] * sky for colour, sky in zip(colours, gap, strict=True)]
+    return [lux * linear_from_srgb(np.maximum(level, 0.0)) for level in levels]
+
+
+@planewise
+def aim(ray: Values, inverse_range: Values, setting: tuple[Values, Value]) -> Values:
+    """Each ray in the world's axes, and how far it goes."""
+    world_from_camera, least_per_m = setting
+    return *rotate(world_from_camera, ray), 1 / np.maximum(inverse_range[0], least_per_m)
 
 
 @planewise
