@@ -1,8 +1,9 @@
 """Time `drivesim inspect` on a generated Waymo segment of a real one's shape. The files are deleted afterwards.
 
-python benchmarks/waymo.py [v1|v2]
+python benchmarks/waymo.py v2 [--frames 129]
 """
 
+import argparse
 import json
 import multiprocessing
 import sys
@@ -16,15 +17,15 @@ from reconstruct import drivesim
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-FRAMES, BOXES, MAP_LINES = 198, 150, 400
+BOXES, MAP_LINES = 150, 400
 
 
-def generate(version, folder):
+def generate(version, count, folder):
     """Five cameras and five LiDARs. The sensor data is noise, the same in every frame."""
     import waymo_by_hand as hand
 
     rng, cameras = np.random.default_rng(0), (1, 2, 3, 4, 5)
-    frames = hand.plain(np.arange(FRAMES) / 10, cameras=cameras)
+    frames = hand.plain(np.arange(count) / 10, cameras=cameras)
     (full,) = hand.plain((0,), (1920, 1280), cameras, (64, 2650))
     pixels = cv2.GaussianBlur(rng.integers(256, size=(1280, 1920, 3), dtype=np.uint8), (0, 0), 2.2)
     jpeg = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, 94])[1].tobytes()
@@ -52,10 +53,14 @@ def generate(version, folder):
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("version", choices=("v1", "v2"))
+    parser.add_argument("--frames", type=int, default=198, help="a whole segment has 198, and 129 make 1 GB")
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         log = Path(name) / "log"
         # In a process of its own, or the command would inherit its peak of memory.
-        writer = multiprocessing.Process(target=generate, args=(sys.argv[1] if sys.argv[1:] else "v1", log))
+        writer = multiprocessing.Process(target=generate, args=(options.version, options.frames, log))
         writer.start()
         writer.join()
         size_gb = round(sum(file.stat().st_size for file in log.rglob("*")) / 1e9, 2)

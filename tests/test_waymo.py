@@ -304,6 +304,15 @@ def test_rows_come_in_any_order_on_any_thread(tmp_path, monkeypatch):
         assert list(pool.map(lambda k: captures[k].load()[0, 0, 0], frames)) == list(40 + 4 * frames)
 
 
+def test_one_thread_keeps_few_of_the_rows_that_it_passes(tmp_path):
+    frames = hand.plain(np.arange(40) / 10, cameras=(1,), grid=(64, 600))
+    scans = open_log(hand.write_v2(tmp_path, frames, row_group_size=256, shuffled=False)).scans["top"]
+    scans[0].load()
+    before_bytes = pa.total_allocated_bytes()
+    scans[-1].load()
+    assert pa.total_allocated_bytes() - before_bytes < 30e6  # the rows that it passed have 60 MB
+
+
 @given(st.lists(st.floats(allow_nan=False)), st.lists(st.integers(0, 2**63)))
 def test_repeats_may_be_packed_or_not(floats, integers):
     unpacked = b"".join([*(hand.field(1, value) for value in floats), *(hand.field(900, n) for n in integers)])

@@ -12,7 +12,7 @@ from drivesim.errors import InputError
 from drivesim.logs.reading import MAX_FILE_BYTES, blame, limited
 
 _MOST_GROUP_BYTES = 4 * 2**30  # of one column in one row group, which is streamed
-_KEPT_BYTES = 64 * 2**20
+_KEPT_BYTES, _MOST_THREADS = 8 * 2**20, 8  # for each thread that reads a column
 
 
 class Table:
@@ -62,17 +62,19 @@ class Table:
 class Stream:
     """One large column. A row group can only be read from its start, so this keeps its place in one.
 
-    Threads ask a little out of order, so it also keeps the last few of the `wanted` rows.
+    Threads ask a little out of order, so for each of them it also keeps a few of the last `wanted` rows.
     """
 
     def __init__(self, table: Table, field: str, values_per_row: int, wanted: Container[int]) -> None:
         self._table, self._name, self._wanted = table, table.checked(field, values_per_row, streamed=True), wanted
         self._starts = np.cumsum([0, *(group.num_rows for group in table.groups)])
-        self._lock, self._kept = threading.Lock(), dict[int, Any]()
+        self._lock, self._kept, self._threads = threading.Lock(), dict[int, Any](), set[int]()
         self._rows: Iterator[tuple[int, Any]] = iter(())
         self._ahead = range(0)  # the rows that `_rows` has yet to give
 
     def _cell(self, row: int) -> Any:
+        self._threads.add(threading.get_ident())
+        room_bytes = _KEPT_BYTES * min(len(self._threads), _MOST_THREADS)
         if row in self._kept:
             return self._kept[row][0]
         if row not in self._ahead:
@@ -84,7 +86,7 @@ class Stream:
         for passed, batch in self._rows:
             if passed in self._wanted:
                 self._kept[passed] = batch.column(0)
-                while len(self._kept) > 1 and len(self._kept) * batch.nbytes > _KEPT_BYTES:
+                while len(self._kept) > 1 and len(self._kept) * batch.nbytes > room_bytes:
                     del self._kept[next(iter(self._kept))]
             if passed == row:
                 break
