@@ -313,6 +313,13 @@ def test_one_thread_keeps_few_of_the_rows_that_it_passes(tmp_path):
     assert pa.total_allocated_bytes() - before_bytes < 30e6  # the rows that it passed have 60 MB
 
 
+def test_a_table_of_boxes_with_no_rows_leaves_movers_unlabelled(tmp_path):
+    (path,) = hand.write_v2(tmp_path, hand.plain()).glob("lidar_box/*")
+    pq.write_table(pq.read_table(path)[:0], path)
+    log = open_log(tmp_path)
+    assert log.tracks is None and "unlabelled" in log.warnings[-1]
+
+
 @given(st.lists(st.floats(allow_nan=False)), st.lists(st.integers(0, 2**63)))
 def test_repeats_may_be_packed_or_not(floats, integers):
     unpacked = b"".join([*(hand.field(1, value) for value in floats), *(hand.field(900, n) for n in integers)])

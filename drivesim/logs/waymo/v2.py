@@ -120,7 +120,7 @@ class _Joiner:
                 frame.sweep = parts.Sweep(sweep.file, sweep.returns, load)
 
     def lidar_box(self, table: Table) -> None:
-        self.segment.annotated = True
+        self.segment.annotated = table.count > 0  # as in v1: a labelled segment always has something
         for stamp_us, name, *values in table.rows(_STAMP, "key.laser_object_id", "type", *_BOX):
             self._frame(stamp_us).boxes[str(name)] = _numbers(values).tolist()
 
