@@ -337,6 +337,12 @@ def test_a_camera_that_cannot_be_used_is_left_out(tmp_path, changes, cause):
     assert list(log.images) == ["front"] and any(cause in warning for warning in log.warnings)
 
 
+def test_a_message_from_before_the_driver_had_a_clock_shifts_nothing(tmp_path):
+    clean = opened(tmp_path, small())
+    log = opened(tmp_path, [ros.image("/front/image_raw", 0, "eye", PIXELS, "rgb8"), *small()])
+    assert log.frames == clean.frames and "header.stamp of 0" in log.warnings[0]
+
+
 def test_a_bag_without_poses_gets_them_from_its_lidar(tmp_path, monkeypatch):
     monkeypatch.setenv("DRIVESIM_CACHE", str(tmp_path))
     unposed = [one for one in ros1_street() if one not in tf_poses()]

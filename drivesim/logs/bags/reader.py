@@ -26,6 +26,7 @@ from drivesim.logs.streams.stream import Stream
 from drivesim.sensors.rig_file import build_rig, faults_of, read_tables
 
 _CUBE, _ADD = 1, 0
+_DAY_NS = 86_400 * 10**9
 
 
 def _poses(survey: Survey, placing: Placing) -> tuple[Poses | None, str]:
@@ -61,8 +62,13 @@ def _points(sensor_from_cloud: np.ndarray | None, message: Any) -> Points:
 
 def _stream(name: str, topic: Topic, convert: Any, warnings: list[str]) -> dict[str, Stream[Any]]:
     """By the stamps of the headers. The time at which the recorder received a message is later, and jitters."""
-    stream = Stream.of((stamp_ns, partial(stored.load, convert)) for stamp_ns, stored in topic.stored)
-    if len(stream.loads) == 1 < len(topic.stored):
+    stamped = [(stamp_ns, stored) for stamp_ns, stored in topic.stored if stamp_ns]
+    if min((stamp_ns for stamp_ns, _ in stamped), default=0) < _DAY_NS:  # a simulator's clock does start at 0
+        stamped = topic.stored
+    elif unset := len(topic.stored) - len(stamped):
+        warnings.append(f"{name}: {unset} of the messages of {topic.name} have a header.stamp of 0, and are left out")
+    stream = Stream.of((stamp_ns, partial(stored.load, convert)) for stamp_ns, stored in stamped)
+    if len(stream.loads) == 1 < len(stamped):
         warnings.append(f"{name} is left out: all the messages of {topic.name} have the same header.stamp")
         return {}
     return {name: stream}
