@@ -139,6 +139,16 @@ def test_legs_keep_pace_with_the_path():
     assert gait(4).stride_s == pytest.approx(gait(2).stride_s / 2)
 
 
+@pytest.mark.parametrize("metres", [0, 4])
+def test_camera_and_lidar_see_the_same_step(metres):
+    scene = edits.insert(hand.scene(), "new", edits.stock("pedestrian"), plan([0, 2], [(9, 0), (9, metres)], 1.6))
+    for node in (one.actors["new"].node for one in (scene, edits.retime(scene, "new", delay_s=0.3, speed=0.7))):
+        for time_s in (0.2, 0.5, 0.9):
+            means_m = (part.at(time_s).rows()[:, MEAN] for part in (node.visual, node.lidar))
+            seen_m, swept_m = (m[(m[:, 2] > -0.7) & (m[:, 2] < -0.5) & (m[:, 1] > 0.05), 0].mean() for m in means_m)
+            assert swept_m == pytest.approx(seen_m, abs=0.03)
+
+
 def test_the_best_observed_actor_depends_on_the_side():
     def seen(name, end, keep=1):
         body = hand.node(

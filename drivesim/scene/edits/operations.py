@@ -70,7 +70,7 @@ def retime(scene: Scene, name: str, *, delay_s: float = 0.0, speed: float = 1.0)
     times_s = actor.track.path.times_s
     path = Trajectory(times_s[0] + delay_s + (times_s - times_s[0]) / speed, actor.track.path.world_from_body)
     path = _grounded(scene, look, spanning(path, times_s[0], times_s[-1]))
-    node = Node(_gait_retimed(look.node.visual, times_s[0], delay_s, speed), look.node.lidar)
+    node = Node(*(_gait_retimed(part, times_s[0], delay_s, speed) for part in (look.node.visual, look.node.lidar)))
     return replace(scene, actors=scene.actors | {name: Actor(replace(actor.track, path=path), node, False)})
 
 
@@ -79,20 +79,24 @@ def _grounded(scene: Scene, look: Look, path: Trajectory) -> Trajectory:
 
 
 def _with(scene: Scene, name: str, look: Look, path: Trajectory, parked: bool) -> Scene:
-    path, visual = _grounded(scene, look, path), look.node.visual
-    if visual.deformation and look.pace_m_s > _STANDING_M_S:
-        if (pace := pace_m_s(path)) < _STANDING_M_S:
-            visual = visual.at(visual.deformation.start_s)
-        else:
-            visual = _gait_retimed(visual, path.times_s[0], 0.0, float(np.clip(pace / look.pace_m_s, *_CADENCES)))
-    node = Node(relit(visual, look.light, light_along(scene, path)), look.node.lidar)
+    path = _grounded(scene, look, path)
+    visual, lidar = (_paced(part, look, path) for part in (look.node.visual, look.node.lidar))
+    node = Node(relit(visual, look.light, light_along(scene, path)), lidar)
     return replace(scene, actors=scene.actors | {name: Actor(Track(name, look.label, look.size_m, path), node, parked)})
 
 
-def _gait_retimed(visual: Gaussians, from_s: float, delay_s: float, speed: float) -> Gaussians:
-    if (gait := visual.deformation) is None:
-        return visual
+def _paced(part: Gaussians, look: Look, path: Trajectory) -> Gaussians:
+    if not part.deformation or look.pace_m_s <= _STANDING_M_S:
+        return part
+    if (pace := pace_m_s(path)) < _STANDING_M_S:
+        return part.at(part.deformation.start_s)
+    return _gait_retimed(part, path.times_s[0], 0.0, float(np.clip(pace / look.pace_m_s, *_CADENCES)))
+
+
+def _gait_retimed(part: Gaussians, from_s: float, delay_s: float, speed: float) -> Gaussians:
+    if (gait := part.deformation) is None:
+        return part
     start_s = float(from_s + delay_s + (gait.start_s - from_s) / speed)
     return replace(
-        visual, deformation=replace(gait, start_s=start_s, step_s=gait.step_s / speed, stride_s=gait.stride_s / speed)
+        part, deformation=replace(gait, start_s=start_s, step_s=gait.step_s / speed, stride_s=gait.stride_s / speed)
     )
