@@ -98,6 +98,18 @@ def test_a_base_is_kept_but_for_what_the_file_says(staged, street):
     assert (setup.targets, setup.start.speed_m_s, setup.start.left_m) == (base.targets, base.start.speed_m_s, 0.5)
 
 
+def test_an_actor_that_the_base_clears_away_may_be_named(staged, street):
+    text = """
+        base = "stationary"
+        targets = ["lead"]
+        behaviours = {lead = "adversarial", third = "replay"}
+        clone = {second = {of = "lead", left_m = 4}, third = {of = "second", left_m = 4}}
+    """
+    seed = next(seed for seed in range(20) if "lead" not in SCENARIOS["stationary"](street, seed).scene.actors)
+    setup = staged(text, seed)
+    assert (setup.targets, setup.behaviours) == (("target",), {"target": "replay"})
+
+
 def test_a_file_from_windows_is_the_same(staged):
     assert place(staged(b"\xef\xbb\xbf[insert.a]\r\nalong_m = 12\r\n"), "a", 0.0) == (0, 12, 90)
 
@@ -115,6 +127,7 @@ def test_a_file_from_windows_is_the_same(staged):
         ("targets = ['x']", "targets: the scene has no actor named 'x'"),
         ("behaviours.lead = 'rude'", "behaviours.lead is 'rude', but must be \"replay\" or"),
         ("start.after_s = 7", "start.after_s is 7, but the log lasts 6 s"),
+        ("start.after_s = [0, 6.01]", "start.after_s reaches 6.01, but the log lasts 6 s"),
         ("[[insert]]\nalong_m = 3", "insert must be a table, such as"),
         ("insert.a.left_m = 1", "insert.a needs along_m or waypoints"),
         ("insert.a.along_m = '3 m'", "insert.a.along_m is '3 m', but must be a number or [low, high]"),

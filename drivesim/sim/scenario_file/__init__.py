@@ -35,7 +35,9 @@ class ScenarioFile:
         self._base, folder = bases.get(table.base or ""), self._path.parent
         specs = [table.weather] if isinstance(table.weather, str) else table.weather or []
         with self._blaming("weather"):
-            self._weathers = [Weather.parse(folder / s if s.lower().endswith(".toml") else s) for s in specs]
+            self._weathers = [
+                Weather.parse(folder / Path(s).expanduser() if s.lower().endswith(".toml") else s) for s in specs
+            ]
         self._wardrobe = Wardrobe(folder)
         for name, insert in table.insert.items():
             with self._blaming(f"insert.{name}"):
@@ -45,14 +47,19 @@ class ScenarioFile:
         table, site = self._table, Site.of(scene)
         setup = self._base(scene, seed) if self._base else Setup(scene)
         start = replace(setup.start, **_drawn(table.start, seed, "start"))
-        if start.after_s > site.duration_s:
+        if (latest_s := np.max(table.start.after_s or 0)) > site.duration_s:  # whatever this seed draws
+            verb = "reaches" if isinstance(table.start.after_s, list) else "is"
             raise InputError(
-                f"{self._path}: start.after_s is {start.after_s:g}, but the log lasts {site.duration_s:g} s"
+                f"{self._path}: start.after_s {verb} {latest_s:g}, but the log lasts {site.duration_s:g} s"
             )
-        edited = self._edited(scene, setup.scene, site, float(site.frames_s[0] + start.after_s), seed)
+        cleared = set(scene.actors) - set(setup.scene.actors)  # by the base, for some seeds only
+        for name, clone in table.clone.items():
+            if clone.of in cleared:
+                cleared.add(name)
+        edited = self._edited(scene, setup.scene, cleared, site, float(site.frames_s[0] + start.after_s), seed)
         for key, names in (("behaviours", table.behaviours), ("targets", table.targets)):
             with self._blaming(key):
-                for name in names:
+                for name in (name for name in names if name not in cleared):
                     actor_named(edited, name)
         # What is inserted does as it is told, unless `behaviours` says otherwise.
         behaviours: dict[str, Any] = {**setup.behaviours, **dict.fromkeys(table.insert, "replay"), **table.behaviours}
@@ -65,8 +72,8 @@ class ScenarioFile:
             tuple(name for name in dict.fromkeys([*setup.targets, *table.targets]) if name in edited.actors),
         )
 
-    def _edited(self, logged: Scene, scene: Scene, site: Site, start_s: float, seed: int) -> Scene:
-        table, cleared = self._table, set(logged.actors) - set(scene.actors)  # by the base, for some seeds only
+    def _edited(self, logged: Scene, scene: Scene, cleared: set[str], site: Site, start_s: float, seed: int) -> Scene:
+        table = self._table
         for name, clone in table.clone.items():
             with self._blaming(key := f"clone.{name}"):
                 if clone.of not in cleared:
@@ -76,7 +83,6 @@ class ScenarioFile:
                 look = self._wardrobe.look(insert, logged, int(stream(seed, key).integers(1000)))
                 path, parked = route_path(site, start_s, insert.waypoints, **_drawn(insert, seed, key))
                 scene = edits.insert(scene, name, look, path, parked=parked)
-        cleared |= {name for name, clone in table.clone.items() if clone.of in cleared}
         for edit, tables in ((edits.move, table.move), (edits.retime, table.retime)):
             for name in (name for name in tables if name not in cleared):
                 with self._blaming(key := f"{edit.__name__}.{name}"):
