@@ -102,6 +102,19 @@ def test_saved_state_carries_on_the_same_in_a_fresh_environment():
         DriveEnv(scene()).restore_state(pickle.loads(saved))
 
 
+@pytest.mark.parametrize(
+    "other",
+    [{"step_s": 0.2}, {"actuator_delay_s": 0.3}, {"random_start": True}, {"scene": scene(arc(10, yaw_rad=1))}],
+)
+def test_a_state_is_refused_where_it_would_mean_something_else(other):
+    settings = {"scene": scene(), "sensors": []}
+    env = DriveEnv(**settings)
+    env.reset(seed=0)
+    DriveEnv(**settings, weather="fog").restore_state(env.save_state())
+    with pytest.raises(InputError, match="another scene, scenario or timing"):
+        DriveEnv(**settings | other).restore_state(env.save_state())
+
+
 def test_nothing_of_an_episode_or_a_scene_is_kept():
     env = DriveEnv(scene(actors=STREET.actors.values()), scenario="stationary", sensors=[])
     env.reset(seed=0)

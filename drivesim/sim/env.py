@@ -40,6 +40,7 @@ class Snapshot(NamedTuple):
     """All that changes in an environment. It is small, and can be pickled."""
 
     seed: int
+    world: int  # its `fingerprint`
     state: State
     reward: float
     generator: Mapping[str, Any]  # which gives the seeds of later episodes
@@ -171,7 +172,8 @@ class DriveEnv(gymnasium.Env[Observation, Any]):
         return self.episode.result(self.state, self._total, error)
 
     def save_state(self) -> Snapshot:
-        return Snapshot(self.episode.seed, self.state, self._total, self.np_random.bit_generator.state)
+        generator = self.np_random.bit_generator.state
+        return Snapshot(self.episode.seed, self.world.fingerprint, self.state, self._total, generator)
 
     def restore_state(self, snapshot: Snapshot) -> tuple[Observation, dict[str, Any]]:
         """In this environment, or in any that was made with the same settings."""
@@ -179,7 +181,7 @@ class DriveEnv(gymnasium.Env[Observation, Any]):
             raise InputError(f"restore_state() takes what save_state() gave, not a {type(snapshot).__name__}")
         same = self._episode and self._episode.seed == snapshot.seed
         episode = self.episode if same else self.episodes.draw(snapshot.seed)
-        if not episode.world.fits(snapshot.state):
+        if episode.world.fingerprint != snapshot.world:
             raise InputError("that state was saved in an environment with another scene, scenario or timing")
         self._episode, self._state, self._total = episode, snapshot.state, snapshot.reward
         self.np_random.bit_generator.state = snapshot.generator

@@ -2,6 +2,9 @@
 
 import cmath
 import math
+import zlib
+from dataclasses import astuple
+from functools import cached_property
 
 import numpy as np
 
@@ -75,11 +78,14 @@ class World:
         late = state.outcome == "driving" and state.steps + 1 >= self.max_steps
         return state._replace(steps=state.steps + 1, outcome="out_of_time" if late else state.outcome)
 
-    def fits(self, state: State) -> bool:
-        """Whether a state can be one of this world's."""
-        own = self.reset()
-        fixed = (np.array_equal(state.bodies[key], own.bodies[key]) for key in ("first", "last", "half_m", "behaviour"))
-        return len(state.history) == len(own.history) and all(fixed)
+    @cached_property
+    def fingerprint(self) -> int:
+        """Of what gives a state its meaning. It is rounded, since processors differ in the last bits."""
+        bodies, start = self.traffic.start(self.start_s)[:-1], self.start
+        ego = self.start_s, start.position_m, start.yaw_rad, start.speed_m_s, self.length_m, self.vehicle.wheelbase_m
+        columns = [bodies[key] for key in ("first", "last", "half_m", "behaviour", "centre_m")]
+        numbers = np.concatenate([np.array([*astuple(self.timing), *ego], complex), *columns])
+        return zlib.crc32(np.rint(1e3 * numbers.view(float)).astype("<i8").tobytes())
 
     def _departed(self, ego: Ego, time_s: float) -> bool:
         logged_m = np.interp(time_s, self.site.frames_s, self.site.logged_m)
