@@ -117,6 +117,18 @@ def test_a_record_replays_exactly_and_any_change_is_noticed(drive, scene_path, t
     assert "results.json: is not an episode's record" in drive("--replay", tmp_path / "out/results.json", status=1)
 
 
+def test_a_policy_is_told_the_command(tmp_path):
+    text = """
+class Agent:
+    def navigate(self, command): self.steer = ["right", "straight", "left"].index(command) - 1
+    def __call__(self, observation): return [self.steer, len(observation)]
+"""
+    with closing(RemoteAgent(str(agent_file(tmp_path, text)))) as agent:
+        for turn in (-1, 0, 1):
+            route_m = hand.arc(20, 1.9, turn_rad_s=turn).positions_m[:, :2]
+            assert agent({"route": route_m}).tolist() == [turn, 1]
+
+
 def test_a_server_needs_nothing_of_drivesim(drive, tmp_path):
     (tmp_path / "serve.py").write_bytes(Path(serve.__file__).read_bytes())
     agent_file(tmp_path, f"import sys\nassert 'drivesim' not in sys.modules\n{MOODY}")

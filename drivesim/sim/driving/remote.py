@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 
 from drivesim.errors import InputError
 from drivesim.sim.driving import serve
+from drivesim.sim.route import command
 
 TIMEOUT_S = 10.0
 _LOADING = 12  # times as long as a step may take, for loading and for the first step after it
@@ -42,7 +43,7 @@ class RemoteAgent:
         self._ask({"briefing": dict(briefing)})
 
     def __call__(self, observation: Mapping[str, Any]) -> Any:
-        reply = self._ask({"observation": dict(observation)})
+        reply = self._ask({"observation": dict(observation), "command": command(observation["route"])})
         self._warm = True
         return reply.get("action")
 
@@ -81,9 +82,9 @@ class RemoteAgent:
         return stream, stream
 
     def _start(self, stack: ExitStack) -> tuple[Any, Any]:
-        command = [str(self._python), serve.__file__, "--", self.name]
+        arguments = [str(self._python), serve.__file__, "--", self.name]
         child = self._child = stack.enter_context(
-            subprocess.Popen(command, 0, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+            subprocess.Popen(arguments, 0, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         )
 
         @stack.callback

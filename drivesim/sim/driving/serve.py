@@ -114,6 +114,8 @@ def converse(agent: Any, reader: Any, writer: Any) -> None:
             reply: dict[str, Any] = {}
             try:
                 if "observation" in request:
+                    if hasattr(agent, "navigate"):
+                        agent.navigate(request["command"])
                     reply["action"] = np.asarray(agent(request["observation"]), float)
                 elif hasattr(agent, "reset"):
                     agent.reset(request["briefing"])
