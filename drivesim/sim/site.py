@@ -11,6 +11,7 @@ from drivesim.sim.plane import from_above
 from drivesim.sim.road import Road
 from drivesim.sim.route import Route
 
+_SPARE_TIME_S = 10.0
 _sites: WeakKeyDictionary[Node, dict[tuple, "Site"]] = WeakKeyDictionary()
 
 
@@ -39,3 +40,7 @@ class Site:
     @property
     def duration_s(self) -> float:
         return float(self.frames_s[-1] - self.frames_s[0])
+
+    def time_limit_s(self, start_s: float | None = None) -> float:
+        """How long an episode may last. One from the log's first frame, the default, has longest."""
+        return 2 * (self.duration_s if start_s is None else float(self.frames_s[-1]) - start_s) + _SPARE_TIME_S

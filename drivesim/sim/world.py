@@ -22,7 +22,6 @@ from drivesim.sim.traffic import Traffic
 from drivesim.sim.vehicle import MAX_SPEED_M_S, Chassis, Ego, advance, controlled, footprints, logged_start, placements
 from drivesim.state.world import WorldState
 
-_SPARE_TIME_S = 10.0  # an episode may last this much longer than twice what is left of the log
 _DEPARTED_M = 1.0  # from where the logged car was at that time
 _SWEEP_S = 0.1  # sensors look this far before and after their stamps
 
@@ -48,7 +47,7 @@ class World:
         self.traffic, self.bounds = Traffic(logged, setup, site, traffic), Bounds(site)
         self.start_s, self.start, self.start_place = started(site, setup.start)
         self.length_m = max(site.route.length_m - self.start_place.along_m, MIN_LENGTH_M)
-        self.max_steps = round((2 * (site.frames_s[-1] - self.start_s) + _SPARE_TIME_S) / timing.step_s)
+        self.max_steps = round(site.time_limit_s(self.start_s) / timing.step_s)
         self._tick_s, self._substeps = timing.step_s / timing.ticks, timing.substeps
         self._remembered = 1 + math.ceil((timing.sensor_latency_s + _SWEEP_S) / self._tick_s - 1e-6)
         first_pose = site.recording.ego.at(self.start_s)

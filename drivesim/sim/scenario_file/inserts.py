@@ -13,7 +13,7 @@ from drivesim.sim.plane import as_xy
 from drivesim.sim.scenario_file.tables import InsertTable
 from drivesim.sim.site import Site
 
-_STEP_S, _SPARE_S = 0.1, 10.0  # an episode may last twice the log, and this much more
+_STEP_S = 0.1
 
 
 class Wardrobe:
@@ -60,7 +60,7 @@ def route_path(
     if not (waypoints or speed_m_s):
         point_m, yaw_rad = site.route.at(np.array([along_m]), left_m)
         return edits.plan([start_s], as_xy(point_m), yaw_rad + turn_rad), True
-    times_s = np.arange(site.frames_s[0] - start_s, 2 * site.duration_s + _SPARE_S + 1, _STEP_S)
+    times_s = np.arange(site.frames_s[0] - start_s, site.time_limit_s() + 1, _STEP_S)
     if waypoints:
         table = np.array(waypoints)
         curve, at_s = PchipInterpolator(table[:, 0], table[:, 1:]), (times_s - wait_s).clip(table[0, 0], table[-1, 0])

@@ -45,7 +45,7 @@ class Staged:
             name += "_"
         # One that ends up standing stays for good.
         stands = abs(threat.centres_m[-1] - threat.centres_m[-2]) < 1e-3
-        times_s = stage.start_s + np.append(stage.times_s[:-1], stage.times_s[-1] + stands * (2 * site.duration_s + 10))
+        times_s = stage.start_s + np.append(stage.times_s[:-1], stage.times_s[-1] + stands * site.time_limit_s())
         path = edits.plan(times_s, as_xy(threat.centres_m), threat.yaws_rad)
         return Setup(edits.insert(cleared, name, look, path), {name: "replay"}, start=stage.start, targets=(name,))
 
