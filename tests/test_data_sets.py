@@ -212,3 +212,17 @@ def test_kitti_odometry_without_poses_gets_them_from_its_scans(written, copy, mo
     shutil.rmtree(root / KITTI / "velodyne")
     with pytest.raises(InputError, match=r"04\.txt: is missing, and there are no scans"):
         open_log(root)
+
+
+@pytest.mark.parametrize(("folder", "sequence"), [("nuscenes", "61"), ("pandaset/001", None)])
+def test_a_real_frame_reconstructs_and_renders_every_sensor(shared, folder, sequence, monkeypatch):
+    monkeypatch.setattr("drivesim.fitting.evidence.MOST_PIXELS", 1_000_000)
+    log = open_log(shared / "logs" / folder, sequence)
+    scene = reconstruct(log, steps=120)
+    frame = observe(scene, scene.logged_state(next(iter(log.frames))))
+    assert len(frame.images) >= 2 and set(frame.sweeps) == set(log.scans) != set()
+    for name, (capture,) in log.images.items():
+        assert np.mean((frame.images[name] / 255 - capture.load() / 255) ** 2) < 10**-2.1
+    for lidar in scene.rig.lidars:
+        real_m, ours_m = log.scans[lidar.name][0].load().points_m, frame.sweeps[lidar.name].scan(lidar).points_m
+        assert np.median(KDTree(real_m).query(ours_m)[0]) < 0.15 and len(ours_m) > 0.5 * len(real_m)

@@ -4,6 +4,7 @@ import os
 import stat
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
@@ -55,7 +56,9 @@ def folders(path: Path, depth: int, wanted: Callable[[Path], bool]) -> list[Path
         if path.is_dir() and wanted(path):
             return [path]
         if path.is_dir() and depth:
-            shown = (e for e in os.scandir(path) if e.is_dir() and not e.name.startswith((".", "__MACOSX")))
+            with os.scandir(path) as listing:  # a folder with more entries holds sensor files, maybe a million
+                first = list(islice(listing, 20_000))
+            shown = (e for e in first if e.is_dir() and not e.name.startswith((".", "__MACOSX")))
             return [found for below in sorted(map(Path, shown)) for found in folders(below, depth - 1, wanted)]
     return []
 
