@@ -27,8 +27,10 @@ _HALF_SIZE_UNTIL = 0.2  # this and the next are shares of the run
 _GROW_UNTIL = 0.7
 _ROUNDS = 14  # of growth
 _GROWTH_POWER = 0.4  # the seeds multiply by the number of passes over the photos to this power
+_GROWING_PASSES = 150  # beyond these, more Gaussians only fit the noise
 _MOST_GAUSSIANS = 2_000_000
 _FINAL_RATE, _FINAL_MEAN_RATE = 0.2, 0.03  # as shares of the first
+_HASTY_PASSES = 30  # the rates suit so many passes over the photos; kept up, their jitter undoes what is learned
 _MEAN_RATE, _SCALE_RATE, _TURN_RATE, _SHEEN_DRAG = 0.8, 0.1, 0.05, 3.0
 _NEEDLE = 8.0
 _GROUND_SETBACK_M = 1.0
@@ -110,17 +112,19 @@ class VisualFit:
         photos, seeds = len(self.evidence.photos), sum(node.gaussians.count for node in self.nodes)
         rounds = 0
         for step, (fraction, index) in enumerate(zip(fractions, shuffled(photos, rng), strict=False), 1):
-            self._step(index, fraction)
+            self._step(index, fraction, step / photos)
             # Only after a whole pass, or what the skipped photos show would seem to be of no use.
             due = min(int(fraction / _GROW_UNTIL * _ROUNDS), _ROUNDS)
             if due > rounds and step % photos == 0 and fraction < 0.8:
                 self._gardener.lift_shadows(self.nodes[GROUND])
                 keeps = self._gardener.weed(self.nodes, thorough=due // 3 > rounds // 3)
-                most = min(seeds * max(step / fraction / photos, 1) ** _GROWTH_POWER, _MOST_GAUSSIANS)
+                most = min(
+                    seeds * np.clip(step / fraction / photos, 1, _GROWING_PASSES) ** _GROWTH_POWER, _MOST_GAUSSIANS
+                )
                 grow(self.nodes, keeps, int(seeds + (most - seeds) * due / _ROUNDS))
                 rounds = due
 
-    def _step(self, index: int, fraction: float) -> None:
+    def _step(self, index: int, fraction: float, passes: float) -> None:
         photo, (nodes, poses) = self.evidence.photos[index], self._views[index]
         target, trainees = self._targets[index][fraction >= _HALF_SIZE_UNTIL], [self.nodes[node] for node in nodes]
         parts = [trainee.gaussians.at(photo.time_s) for trainee in trainees]
@@ -130,5 +134,6 @@ class VisualFit:
         pulls = pulls_around(photo.body, drawing.image, drawing.alpha, target.planes, target.depth_codes, tone, loss)
         rates = np.full(SHEEN.stop, _FINAL_RATE ** max(2.5 * fraction - 1.5, 0))
         rates[MEAN] = _FINAL_MEAN_RATE**fraction
+        rates *= min((_HASTY_PASSES / passes) ** 0.5, 1)
         descend(drawing, pulls.by_image, pulls.by_alpha, trainees, photo.time_s, rates)
         self.exposure.step(index, pulls, rates[-1])
