@@ -174,3 +174,9 @@ def test_a_real_clip_scores_with_the_outside_scorer(request, shared, tmp_path, c
     scores = json.loads(subprocess.check_output([sys.executable, shared / "tools/score_kitti.py", path, drive]))
     assert scores["psnr_db"] > floor_db and scores["range_median_m"] < 0.06
     assert scores["returns_ratio"] == pytest.approx(1, abs=0.05)
+
+
+def test_a_camera_that_is_left_out_takes_the_exposure_of_its_neighbour(log):
+    exposures = reconstruct(log, steps=20, frames=range(3), cameras=["front", "front_left"]).exposures
+    np.testing.assert_array_equal(exposures["front_right"].settings, exposures["front"].settings)
+    assert exposures["front_right"].veils is None and exposures["front_right"].pattern is None

@@ -150,8 +150,8 @@ def around(eye_m, time_s=0.0, seed=0, **fields):
 
 def test_drops_are_as_many_as_marshall_and_palmer_say_and_more_rain_only_adds_to_them():
     light, heavy = (around((3, -7, 1), rain_mm_h=rate) for rate in (2, 10))
-    inside = np.linalg.norm(heavy.offsets_m - (3, -7, 1), axis=1) < 1
-    assert inside.sum() == near(4 / 3 * np.pi * 3165 * np.exp(-2.528 * 0.3), 0.04)
+    inside = np.linalg.norm(heavy.offsets_m - (3, -7, 1), axis=1) < 0.9
+    assert inside.sum() == near(4 / 3 * np.pi * 0.9**3 * 3165 * np.exp(-2.528 * 0.3), 0.04)
     assert set(map(bytes, light.offsets_m)) < set(map(bytes, heavy.offsets_m))
 
 

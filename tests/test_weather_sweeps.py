@@ -57,12 +57,8 @@ def test_fog_takes_its_toll_both_ways_and_returns_echoes_close_by():
 
 def test_snow_can_match_the_clutter_of_real_snowfall():
     """In WADS, 5 to 8% of the returns are flakes, with intensity 0 and these percentiles of range."""
-    yard = node(
-        [(25 * np.cos(a), 25 * np.sin(a), z) for a in np.arange(0, 2 * np.pi, 0.02) for z in np.arange(0, 4.2, 0.3)],
-        0.3,
-        shade=0.1,
-    )
-    found = sweep("snow_mm_h=1.7", scene(arc(0), ground=GROUND, static=yard))
+    houses = node(lattice(np.arange(-60, 60, 0.5), [-9, 9], np.arange(0, 6, 0.5)), (0.4, 0.02, 0.4), shade=0.1)
+    found = sweep("snow", scene(arc(0), ground=GROUND, static=houses))
     assert 0.05 < found.clutter.sum() / np.count_nonzero(found.range_m) < 0.08
     percentiles_m = np.percentile(found.range_m[found.clutter], [5, 25, 50, 75, 95])
     np.testing.assert_allclose(percentiles_m, [4.0, 5.4, 6.5, 8.0, 11.3], rtol=0.1)

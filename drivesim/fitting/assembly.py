@@ -13,6 +13,8 @@ from drivesim.fitting.visual import VisualFit
 from drivesim.geometry.ground import HeightField
 from drivesim.render.observe import observe
 from drivesim.scene.graph import Actor, Node, Scene, Sky
+from drivesim.scene.response import Exposure
+from drivesim.sensors.rig import Rig
 from drivesim.state.world import WorldState
 
 _PATTERN_PHOTOS = 24  # of each camera
@@ -50,4 +52,15 @@ def assemble(evidence: Evidence, terrain: HeightField, visual: VisualFit, lidar:
     for name, exposure in exposures.items():
         photos = _pattern_photos(evidence, name)
         patterned[name] = replace(exposure, pattern=fit_pattern(photos[0].camera, pairs(photos)), body=photos[0].body)
-    return replace(scene, exposures=patterned)
+    return replace(scene, exposures=_with_untrained(patterned, scene.rig))
+
+
+def _with_untrained(exposures: dict[str, Exposure], rig: Rig) -> dict[str, Exposure]:
+    """A camera that was not trained on has met the same light as the one that looks most nearly its way."""
+    axes = {camera.name: camera.ego_from_sensor[:3, 2] for camera in rig.cameras}
+
+    def borrowed(name: str) -> Exposure:
+        nearest = exposures[max(exposures, key=lambda other: axes[other] @ axes[name])]
+        return Exposure(nearest.times_s, nearest.settings, np.ones((3, 1)))
+
+    return {name: exposures.get(name) or borrowed(name) for name in axes}
