@@ -1,4 +1,4 @@
-"""Compare a demo scene's fog with fog marched through the street's true geometry."""
+"""Compare a demo scene's fog with fog marched through the street's true geometry, on its held-out frames."""
 
 import argparse
 
@@ -33,7 +33,7 @@ if __name__ == "__main__":
         (60, 8),
     ):
         scores = []
-        for number in list(log.frames)[3::8]:
+        for number in scene.recording.held_out:
             time_s, weather = log.frames[number], drivesim.Weather(visibility_m, fog_height_m)
             images, ego = (
                 drivesim.observe(scene, scene.logged_state(number), None, weather).images,
