@@ -17,12 +17,20 @@ FAST_MATH = ("contract", "reassoc", "nsz", "arcp", "afn")
 _OPTIONS = {"fastmath": set(FAST_MATH), "error_model": "numpy", "no_cfunc_wrapper": True}
 _PACKAGE = Path(__file__).parents[1]
 # The other folders and modules whose formulas and constants end up in each folder's kernels.
+_LAYOUTS = "scene/gaussians", "scene/deformation", "scene/response"
 _FORMULAS_FROM = {
-    "raster": ("sensors", "scene", "weather/colour", "weather/medium", "render/formulas"),
+    "raster": (
+        "sensors/lens",
+        "sensors/fisheye",
+        "scene/gaussians",
+        "weather/colour",
+        "weather/medium",
+        "render/formulas",
+    ),
     "weather": ("raster/gaussian",),
-    "render": ("scene", "render/formulas"),
+    "render": (*_LAYOUTS, "render/formulas"),
     "render/formulas": ("raster",),
-    "fitting/kernels": ("raster", "scene", "render/formulas"),
+    "fitting/kernels": (*_LAYOUTS, "render/formulas"),
 }
 
 
