@@ -115,7 +115,7 @@ def test_flicker_of_narrow_images(shape):
 
 def test_lpips_without_its_extra_says_what_to_install(log, monkeypatch):
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
-    with pytest.raises(InputError, match=r"drivesim\[lpips\]"):
+    with pytest.raises(InputError, match=r"\.\[lpips\]"):
         evaluate(SCENE, log, lpips=True)
 
 

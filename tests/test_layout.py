@@ -5,7 +5,12 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-PARTS = ["errors", "files", *re.findall(r"^\| `([a-z]+)` \|", (ROOT / "docs/architecture.md").read_text("utf-8"), re.M)]
+PARTS = [
+    "errors",
+    "extras",
+    "files",
+    *re.findall(r"^\| `([a-z]+)` \|", (ROOT / "docs/architecture.md").read_text("utf-8"), re.M),
+]
 
 
 def test_each_part_imports_only_from_those_above_it():

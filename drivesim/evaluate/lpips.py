@@ -7,6 +7,7 @@ import numpy as np
 
 from drivesim.errors import InputError
 from drivesim.evaluate.scores import Scores
+from drivesim.extras import missing
 
 BACKBONE = "timm/vgg16.tv_in1k"  # torchvision's ImageNet weights, on which LPIPS was calibrated
 _STAGES = ((0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28))  # the convolutions' numbers in that file
@@ -24,7 +25,7 @@ class Lpips:
             from huggingface_hub import hf_hub_download
             from safetensors import safe_open
         except ImportError:
-            raise InputError("LPIPS needs an extra: pip install 'drivesim[lpips]'") from None
+            raise InputError(missing("lpips", "LPIPS")) from None
         try:
             path = hf_hub_download(BACKBONE, "model.safetensors")
         except OSError as error:

@@ -8,8 +8,8 @@ from drivesim.errors import InputError
 from drivesim.evaluate.perception.detections import Box2D
 from drivesim.evaluate.perception.fingerprint import fingerprint
 from drivesim.evaluate.perception.sample import Sample
+from drivesim.extras import missing
 
-_EXTRA = 'needs the detectors extra: pip install ".[detectors]" in a clone of drivesim'
 _LEAST_SCORE = 0.05  # weaker boxes hardly change AP
 
 
@@ -24,7 +24,7 @@ class HubDetector:
             import torch
             from transformers import AutoImageProcessor, AutoModelForObjectDetection, logging
         except ImportError:
-            raise InputError(f"{name}: a Hugging Face model {_EXTRA}") from None
+            raise InputError(missing("detectors", f"{name}: a Hugging Face model")) from None
         source = str(folder) if folder.is_dir() else name
         verbosity = logging.get_verbosity()
         logging.set_verbosity_error()  # it would print a table of unused weights; missing ones are refused below
@@ -34,13 +34,13 @@ class HubDetector:
             )
             self._processor = AutoImageProcessor.from_pretrained(source, trust_remote_code=False)
         except ImportError as error:
-            raise InputError(f"{name}: {_EXTRA}. {_first_line(error)}") from None
+            raise InputError(f"{missing('detectors', name)}. {_first_line(error)}") from None
         except Exception as error:  # the hub, the configuration and the weights' file each have their own
             raise InputError(f"{name}: cannot be loaded as an object detector: {_first_line(error)}") from None
         finally:
             logging.set_verbosity(verbosity)
-        if missing := sorted(loaded["missing_keys"]):
-            raise InputError(f"{name}: is no trained detector, as it lacks weights such as {missing[0]}")
+        if absent := sorted(loaded["missing_keys"]):
+            raise InputError(f"{name}: is no trained detector, as it lacks weights such as {absent[0]}")
         weights = [tensor.numpy() for tensor in self._model.state_dict().values()]
         settings = self._model.config.to_json_string(), self._processor.to_json_string()
         self.fingerprint = fingerprint(weights, settings, version("transformers"), version("torch"))
