@@ -3,9 +3,7 @@
 To store one more number, add it to its record in manifest.py. To store one more array, add a line to both halves here.
 """
 
-import math
 import zipfile
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,38 +14,15 @@ from drivesim.files import atomic_file
 from drivesim.geometry.boxes import Track
 from drivesim.geometry.ground import HeightField
 from drivesim.geometry.trajectory import Trajectory
-from drivesim.scene import gaussians as column
 from drivesim.scene.archive import BOOL, BYTE, LEVEL, MANIFEST, SINGLE, Reader, Writer, read_archive
 from drivesim.scene.body import Body
-from drivesim.scene.deformation import Deformation
-from drivesim.scene.gaussians import Gaussians
-from drivesim.scene.graph import Actor, Node, Recording, Scene, Sky
+from drivesim.scene.graph import Actor, Recording, Scene, Sky
 from drivesim.scene.manifest import VERSION, ActorRecord, Header, Manifest, ResponseRecord
+from drivesim.scene.node_storage import VISUAL, read_gaussians, read_node, write_gaussians, write_node
 from drivesim.scene.response import RANGE_BINS, VEIL_BANDS, VEIL_STRIPS, Exposure, LidarResponse
 from drivesim.sensors.camera import Camera
 from drivesim.sensors.lidar import Lidar
 from drivesim.sensors.rig import Rig, Vehicle
-
-# Each field's name on disk, its columns in memory, and its shape for one Gaussian.
-_Fields = dict[str, tuple[int | slice, tuple[int, ...]]]
-_SHAPE: _Fields = {
-    "means_m": (column.MEAN, (3,)),
-    "log_scales": (column.LOG_SCALE, (3,)),
-    "quaternions": (column.QUATERNION, (4,)),
-    "opacity_logits": (column.OPACITY, ()),
-}
-_VISUAL: _Fields = {
-    **_SHAPE,
-    "colours": (column.COLOUR, (3,)),
-    "harmonics": (column.SHEEN, (3, 3)),
-    "seen_from": (column.SEEN_FROM, (3,)),
-}
-_LIDAR: _Fields = {
-    **_SHAPE,
-    "intensities": (column.INTENSITY, ()),
-    "echo_logits": (column.ECHO, ()),
-    "incidence_slopes": (column.SLOPES, (2,)),
-}
 
 
 def save_scene(scene: Scene, path: str | Path) -> None:
@@ -123,35 +98,17 @@ def _write(parts: Writer, scene: Scene) -> None:
         parts.array(f"responses/{k}/intensity_gains", response.intensity_gains)
         parts.array(f"responses/{k}/intensity_offsets", response.intensity_offsets)
         parts.array(f"responses/{k}/blocked", response.blocked, BOOL)
-    _write_gaussians(parts, "sky/visual", scene.sky.visual, _VISUAL)
-    _write_node(parts, "ground", scene.ground)
-    _write_node(parts, "static", scene.static)
+    write_gaussians(parts, "sky/visual", scene.sky.visual, VISUAL)
+    write_node(parts, "ground", scene.ground)
+    write_node(parts, "static", scene.static)
     for k, actor in enumerate(scene.actors.values()):
         _write_path(parts, f"actors/{k}", actor.track.path)
-        _write_node(parts, f"actors/{k}", actor.node)
+        write_node(parts, f"actors/{k}", actor.node)
 
 
 def _write_path(parts: Writer, folder: str, path: Trajectory) -> None:
     parts.array(f"{folder}/times_s", path.times_s)
     parts.array(f"{folder}/world_from_body", path.world_from_body)
-
-
-def _write_node(parts: Writer, folder: str, node: Node) -> None:
-    _write_gaussians(parts, f"{folder}/visual", node.visual, _VISUAL)
-    _write_gaussians(parts, f"{folder}/lidar", node.lidar, _LIDAR)
-
-
-def _write_gaussians(parts: Writer, folder: str, gaussians: Gaussians, fields: _Fields) -> None:
-    rows = gaussians.rows()
-    for name, (columns, shape) in fields.items():
-        parts.array(f"{folder}/{name}", rows[:, columns].reshape(len(rows), *shape), SINGLE)
-    if gaussians.setback_m:
-        parts.array(f"{folder}/setback_m", np.array([gaussians.setback_m]))
-    if field := gaussians.deformation:
-        parts.array(f"{folder}/deformation_knots", field.knots, SINGLE)
-        parts.array(
-            f"{folder}/deformation_grid", np.array([field.start_s, field.step_s, field.stride_s, field.spacing_m])
-        )
 
 
 def _read(parts: Reader, manifest: Manifest) -> Scene:
@@ -175,14 +132,14 @@ def _read(parts: Reader, manifest: Manifest) -> Scene:
     actors = {}
     for k, actor in enumerate(manifest.actors):
         track = Track(actor.name, actor.label, actor.size_m, _read_path(parts, f"actors/{k}"))
-        actors[actor.name] = Actor(track, _read_node(parts, f"actors/{k}"), actor.parked)
+        actors[actor.name] = Actor(track, read_node(parts, f"actors/{k}"), actor.parked)
     times = manifest.frames, manifest.sensor_times_s
     return Scene(
         recording=Recording(manifest.name, rig, ego, *times, manifest.held_out, _read_drivable(parts)),
         terrain=HeightField(heights_m=heights_m, **dict(manifest.terrain)),
-        sky=Sky(_read_gaussians(parts, "sky/visual", _VISUAL), manifest.sky_colour),
-        ground=_read_node(parts, "ground"),
-        static=_read_node(parts, "static"),
+        sky=Sky(read_gaussians(parts, "sky/visual", VISUAL), manifest.sky_colour),
+        ground=read_node(parts, "ground"),
+        static=read_node(parts, "static"),
         actors=actors,
         retired=manifest.retired,
         exposures={name: _read_exposure(parts, f"exposures/{k}") for k, name in enumerate(manifest.exposures)},
@@ -251,27 +208,3 @@ def _read_response(parts: Reader, folder: str, record: ResponseRecord) -> LidarR
         intensity_offsets=parts.array(f"{folder}/intensity_offsets", len(blocked), RANGE_BINS),
         **dict(record),
     )
-
-
-def _read_node(parts: Reader, folder: str) -> Node:
-    return Node(_read_gaussians(parts, f"{folder}/visual", _VISUAL), _read_gaussians(parts, f"{folder}/lidar", _LIDAR))
-
-
-def _read_gaussians(parts: Reader, folder: str, fields: _Fields) -> Gaussians:
-    count = len(parts.array(f"{folder}/opacity_logits", None, types=SINGLE))
-    rows = np.empty((count, sum(math.prod(shape) for _, shape in fields.values())), np.float32)
-    for name, (columns, shape) in fields.items():
-        rows[:, columns] = parts.array(f"{folder}/{name}", count, *shape, types=SINGLE).reshape(rows[:, columns].shape)
-    setback_m = abs(parts.array(name, 1).item()) if parts.has_array(name := f"{folder}/setback_m") else 0.0
-    deformation = _read_deformation(parts, f"{folder}/deformation")
-    return replace(Gaussians.from_rows(rows), deformation=deformation, setback_m=setback_m)
-
-
-def _read_deformation(parts: Reader, name: str) -> Deformation | None:
-    if not parts.has_array(f"{name}_knots"):
-        return None
-    knots = parts.array(f"{name}_knots", None, None, None, None, 4, types=SINGLE)
-    start_s, step_s, stride_s, spacing_m = parts.array(f"{name}_grid", 4).tolist()
-    if len(knots) < 4 or min(knots.shape) < 2 or min(step_s, stride_s, spacing_m) <= 0:
-        raise ValueError(f"{name} has too few knots, or a step that is not above 0")
-    return Deformation(start_s, step_s, stride_s, spacing_m, knots)
