@@ -8,6 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn
 
+from drivesim.state.findings import DEGRADATIONS
 from drivesim.state.weather import KEYS, PRESETS
 
 _SUITE = "a .toml file, as in configs/, or `default` for fog, rain, snow, night and blur"
@@ -199,6 +200,7 @@ def parser() -> ArgumentParser:
     add("--cameras", metavar="NAME", nargs="+", help="train on these cameras only; the scene keeps the whole rig")
     _add_frames(reconstruct)
     add("--no-boxes", dest="boxes", action="store_false", help="ignore the log's annotated boxes")
+    add("--restore", metavar="NAMES", default="auto", help=f"auto (default), off, or some of {','.join(DEGRADATIONS)}")
     add("--seed", metavar="N", type=_whole, default=0, help="default: 0")
     add("--device", choices=("auto", "cpu", "cuda"), default="auto", help="auto is the CPU; there is no CUDA path yet")
 

@@ -1,5 +1,6 @@
 """`drivesim reconstruct`"""
 
+import sys
 from argparse import Namespace
 
 from drivesim.cli.chosen import chosen_log
@@ -29,10 +30,13 @@ def run(options: Namespace) -> None:
             cameras=options.cameras,
             frames=frames,
             boxes=options.boxes,
+            restore=options.restore,
             seed=options.seed,
             progress=report,
             started_s=options.started_s,
         )
     with writing(options.output):
         scene.save(options.output.resolve())  # through a link, and not over it
+    for finding in scene.recording.findings:
+        print(f"Restored {finding}", file=sys.stderr)
     print(options.output)

@@ -14,6 +14,7 @@ from drivesim.fitting.gains import first_gains
 from drivesim.fitting.kernels.photometric import MIN_WIDTH_PX
 from drivesim.fitting.movers import find_movers
 from drivesim.fitting.movers.sweeps import on_ego
+from drivesim.fitting.restore.remedy import Remedy
 from drivesim.geometry.boxes import Track
 from drivesim.geometry.poses import invert, transform
 from drivesim.logs.log import Capture, Log
@@ -61,6 +62,7 @@ class Evidence:
     photos: tuple[Photo, ...]  # in order of time
     sweeps: tuple[Sweep, ...]  # likewise
     range_biases_m: Mapping[str, np.ndarray]
+    remedies: tuple[Remedy, ...] = ()  # for what degrades the photos
 
     def present(self, time_s: float) -> list[int]:
         return [index for index, track in enumerate(self.tracks) if track.present(time_s)]
@@ -100,8 +102,9 @@ def belongs(track: Track, points_box_m: np.ndarray) -> np.ndarray:
     return above_road & (np.abs(points_box_m) < (track.size_m + _BOX_MARGIN_M) / 2).all(-1)
 
 
-def gather(log: Log, held_out: frozenset[int]) -> Evidence:
-    aligned = align(log, held_out, find_movers)
+def gather(log: Log, held_out: frozenset[int], tracked: Log | None = None) -> Evidence:
+    """Poses are refined on `tracked`, if that is given: the same log, with images that are easier to follow."""
+    aligned = align(tracked or log, held_out, find_movers)
     ego, rig, tracks = aligned.ego, aligned.rig, aligned.tracks or ()
     captures: dict[str, tuple[Capture[Any], ...]] = {**log.images, **log.scans}
     times_s = {

@@ -12,17 +12,19 @@ from drivesim.compute import buffers
 from drivesim.errors import InputError
 from drivesim.fitting.assembly import assemble, cost_in_steps
 from drivesim.fitting.budget import Budget, Progress
-from drivesim.fitting.evidence import Evidence, gather, image_scale, in_memory
+from drivesim.fitting.evidence import Evidence, image_scale, in_memory
 from drivesim.fitting.free_space import FreeSpace
 from drivesim.fitting.gardener import Gardener
 from drivesim.fitting.kernels.photometric import MIN_WIDTH_PX
 from drivesim.fitting.lidar import LidarFit
+from drivesim.fitting.restore.diagnosis import diagnose
 from drivesim.fitting.seeding.lidar import seed_lidar
 from drivesim.fitting.seeding.visual import seed_visual
 from drivesim.fitting.terrain import fit_terrain
 from drivesim.fitting.visual import VisualFit
 from drivesim.logs.log import Log
 from drivesim.scene.graph import Scene
+from drivesim.state.findings import chosen_degradations
 
 DEFAULT_MINUTES = 5.0
 _ENOUGH_PASSES = 400  # over the photos: by default, a short log stops here and does not use up its minutes
@@ -39,6 +41,7 @@ def reconstruct(
     cameras: Sequence[str] | None = None,
     frames: range | None = None,
     boxes: bool = True,
+    restore: str | Sequence[str] = "auto",
     seed: int = 0,
     progress: Progress | None = None,
     started_s: float | None = None,
@@ -46,10 +49,11 @@ def reconstruct(
     """Fit a scene to a log, within `minutes` of `started_s` (monotonic; by default now), or for `steps` photos.
 
     `holdout=4` leaves out frames 3, 7, 11, ... Only `cameras` are read, though the scene keeps the whole rig. Without
-    `boxes`, the log's tracks are ignored and all movers are found in its scans. `progress` is called with a stage's
-    name and the share of the job done.
+    `boxes`, the log's tracks are ignored and all movers are found in its scans. `restore` is auto, off or the names of
+    degradations to take out. `progress` is called with a stage's name and the share of the job done.
     """
     _check(minutes, steps, holdout, seed)
+    degradations = chosen_degradations(restore)
     started_s = time.monotonic() if started_s is None else started_s
     budget = Budget(
         None if steps is not None else started_s + 60 * (minutes or DEFAULT_MINUTES), progress or (lambda *_: None)
@@ -62,7 +66,7 @@ def reconstruct(
         budget.stage("Reading the log" + (f", with images at {scale:.0%} of their size" if scale < 1 else ""), 0.01)
         log = in_memory(log if boxes else replace(log, tracks=None), scale)
         budget.stage("Refining poses", 0.02)
-        evidence = gather(log, held_out)
+        evidence = diagnose(log, held_out, degradations)
         del log
         if minutes is None and steps is None:
             steps = _ENOUGH_PASSES * len(evidence.photos)

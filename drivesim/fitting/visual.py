@@ -7,7 +7,6 @@ import cv2
 import numpy as np
 
 from drivesim.compute.threads import parallel_map
-from drivesim.fitting.body import pulls_around
 from drivesim.fitting.evidence import Evidence, Photo
 from drivesim.fitting.exposure import ExposureFit
 from drivesim.fitting.gait import GaitFit
@@ -15,6 +14,8 @@ from drivesim.fitting.gardener import Gardener
 from drivesim.fitting.growth import grow
 from drivesim.fitting.kernels.photometric import MIN_WIDTH_PX, Weights, depth_codes
 from drivesim.fitting.optimiser import Trainee, descend, shuffled
+from drivesim.fitting.restore.comparison import compare
+from drivesim.fitting.restore.remedy import View
 from drivesim.fitting.seeding.depth import lidar_depth, sky_mask
 from drivesim.fitting.seeding.visual import FIRST_ACTOR, GROUND, SKY, sky_colour
 from drivesim.fitting.shadows import film
@@ -128,10 +129,13 @@ class VisualFit:
         photo, (nodes, poses) = self.evidence.photos[index], self._views[index]
         target, trainees = self._targets[index][fraction >= _HALF_SIZE_UNTIL], [self.nodes[node] for node in nodes]
         parts = [trainee.gaussians.at(photo.time_s) for trainee in trainees]
-        drawing = draw_camera(target.camera, parts, poses, rates=self._rates(photo))
-        tone = self.exposure.tone(index, target.camera.width_px)
         loss = _LOSS._replace(depth=_LOSS.depth * (1 - 0.7 * fraction))  # once surfaces are in place, it costs detail
-        pulls = pulls_around(photo.body, drawing.image, drawing.alpha, target.planes, target.depth_codes, tone, loss)
+        view = View(photo, fraction, target.camera, poses, self._rates(photo), target.planes, target.depth_codes, loss)
+        for remedy in self.evidence.remedies:
+            view = remedy.staged(view)
+        drawing = draw_camera(view.camera, parts, view.poses, view.look, rates=view.rates)
+        tone = self.exposure.tone(index, view.planes.shape[2])
+        pulls = compare(view, (drawing.image, drawing.alpha), tone, self.evidence.remedies)
         rates = np.full(SHEEN.stop, _FINAL_RATE ** max(2.5 * fraction - 1.5, 0))
         rates[MEAN] = _FINAL_MEAN_RATE**fraction
         rates *= min((_HASTY_PASSES / passes) ** 0.5, 1)

@@ -13,6 +13,7 @@ from drivesim.geometry.trajectory import Trajectory
 from drivesim.scene.gaussians import Gaussians
 from drivesim.scene.response import Exposure, LidarResponse
 from drivesim.sensors.rig import Rig
+from drivesim.state.findings import Finding
 from drivesim.state.world import WorldState
 
 
@@ -50,6 +51,7 @@ class Recording:
     sensor_times_s: dict[str, dict[int, float]]  # by sensor and frame
     held_out: tuple[int, ...] = ()
     drivable: tuple[np.ndarray, ...] = ()  # polygons [N, 2] in the world, whose union is the map's drivable area
+    findings: tuple[Finding, ...] = ()  # what degraded it, and was kept out of the scene
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat
 from drivesim.sensors.camera import Direction
 from drivesim.sensors.fisheye import Fisheye
 from drivesim.sensors.lens import NO_DISTORTION, Coefficients
+from drivesim.state.findings import Finding
 
 VERSION = 1  # rises only when an older drivesim would misread the file
 
@@ -94,6 +95,7 @@ class Manifest(Header):
     sky_colour: tuple[float, float, float]
     actors: list[ActorRecord]
     retired: tuple[int, ...] = ()
+    findings: tuple[Finding, ...] = ()
     exposures: list[str]  # names of cameras
     responses: dict[str, ResponseRecord]  # by LiDAR
 

@@ -135,7 +135,9 @@ def _read(parts: Reader, manifest: Manifest) -> Scene:
         actors[actor.name] = Actor(track, read_node(parts, f"actors/{k}"), actor.parked)
     times = manifest.frames, manifest.sensor_times_s
     return Scene(
-        recording=Recording(manifest.name, rig, ego, *times, manifest.held_out, _read_drivable(parts)),
+        recording=Recording(
+            manifest.name, rig, ego, *times, manifest.held_out, _read_drivable(parts), manifest.findings
+        ),
         terrain=HeightField(heights_m=heights_m, **dict(manifest.terrain)),
         sky=Sky(read_gaussians(parts, "sky/visual", VISUAL), manifest.sky_colour),
         ground=read_node(parts, "ground"),

@@ -54,6 +54,8 @@ def _alike(a: Photo, b: Photo) -> bool:
 
 def seed_visual(evidence: Evidence, terrain: HeightField) -> list[np.ndarray]:
     """Rows for the sky, the ground, the static world and each track."""
+    for remedy in evidence.remedies:
+        evidence = remedy.for_seeding(evidence)
     keys = parallel_map(lambda photo: _key(evidence, terrain, photo), key_photos(evidence))
     nodes = FIRST_ACTOR + len(evidence.tracks)
     seeded: list[dict[int, np.ndarray]] = []

@@ -1,0 +1,25 @@
+"""The loss of a drawing against a photo, through whatever degraded the photo."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from drivesim.fitting.body import pulls_around
+from drivesim.fitting.kernels.photometric import Pulls
+from drivesim.fitting.restore.remedy import Planes, Remedy, View
+
+
+def compare(view: View, drawn: Planes, tone: np.ndarray, remedies: Sequence[Remedy]) -> Pulls:
+    """The gradients are those of the drawing as it was."""
+    ways_back = []
+    for remedy in remedies:
+        drawn, back = remedy.degraded(view, drawn)
+        ways_back.append(back)
+    pulls = pulls_around(view.photo.body, *drawn, view.planes, view.depth_codes, tone, view.loss)
+    by_drawn = pulls.by_image, pulls.by_alpha
+    if view.weights is not None:
+        for plane in by_drawn:
+            plane *= view.weights
+    for back in reversed(ways_back):
+        by_drawn = back(by_drawn)
+    return pulls._replace(by_image=by_drawn[0], by_alpha=by_drawn[1])
