@@ -11,7 +11,8 @@ from scene_by_hand import scene_by_hand
 
 from drivesim.cli import main
 from drivesim.errors import InputError
-from drivesim.evaluate.perception import Suite, fingerprint, render_suite
+from drivesim.evaluate.perception import Suite, render_suite, stamps
+from drivesim.jobs import fingerprints
 from drivesim.render.observe import observe
 from drivesim.state.weather import Weather
 
@@ -127,9 +128,9 @@ def test_another_setting_is_neither_reused_nor_replaced(tmp_path, change, cause)
 
 def test_a_change_to_the_source_is_another_version(tmp_path, monkeypatch):
     render(tmp_path / "out")
-    copy = shutil.copytree(fingerprint._PACKAGE, tmp_path / "copy", ignore=shutil.ignore_patterns("__pycache__"))
-    monkeypatch.setattr(fingerprint, "_PACKAGE", copy)
-    monkeypatch.setattr(fingerprint, "source_fingerprint", fingerprint.source_fingerprint.__wrapped__)
+    copy = shutil.copytree(fingerprints._PACKAGE, tmp_path / "copy", ignore=shutil.ignore_patterns("__pycache__"))
+    monkeypatch.setattr(fingerprints, "_PACKAGE", copy)
+    monkeypatch.setattr(stamps, "source_fingerprint", fingerprints.source_fingerprint.__wrapped__)
     render(tmp_path / "out")
     with (copy / "render/formulas/camera.py").open("a") as file:
         file.write("GAIN = 2\n")

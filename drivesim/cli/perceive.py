@@ -14,9 +14,10 @@ from drivesim.cli.perceive_page import agreement_note, measure_note, page, regre
 from drivesim.cli.render import chosen
 from drivesim.errors import InputError
 from drivesim.evaluate.perception import Baseline, Results, Suite, Thresholds, perceive
-from drivesim.evaluate.perception.folders import own_folder, write_json
 from drivesim.evaluate.perception.run import GENERATOR
+from drivesim.evaluate.perception.stamps import write_json
 from drivesim.files import atomic_file
+from drivesim.jobs.folders import own_folder
 from drivesim.logs.open import open_log
 
 _BELOW_BASELINE = 3

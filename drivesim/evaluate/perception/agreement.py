@@ -7,11 +7,12 @@ from drivesim.errors import InputError
 from drivesim.evaluate.perception.detections import Box2D, Detections, Kind, class_of
 from drivesim.evaluate.perception.detectors import Detector
 from drivesim.evaluate.perception.drives import Runs, sample_of, simulated
-from drivesim.evaluate.perception.fingerprint import fingerprint, identity
 from drivesim.evaluate.perception.matching import Item, Items
 from drivesim.evaluate.perception.sample import Sample
+from drivesim.evaluate.perception.stamps import identity
 from drivesim.evaluate.perception.tally import Tally, Thresholds
 from drivesim.evaluate.scores import require_same_drive, split
+from drivesim.jobs.fingerprints import fingerprint
 from drivesim.logs.log import Capture, Log
 from drivesim.scene.graph import Scene
 from drivesim.sensors.rig import Rig

@@ -8,8 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from drivesim.errors import InputError
 from drivesim.evaluate.perception.detections import Kind, first_fault
-from drivesim.evaluate.perception.fingerprint import differences
-from drivesim.evaluate.perception.folders import read_json
+from drivesim.evaluate.perception.stamps import differences, read_json
 from drivesim.evaluate.perception.suite import CLEAR
 
 

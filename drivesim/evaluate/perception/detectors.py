@@ -15,10 +15,10 @@ from pydantic import ValidationError
 
 from drivesim.errors import InputError
 from drivesim.evaluate.perception.detections import Detection, Kind, checked, first_fault
-from drivesim.evaluate.perception.fingerprint import fingerprint
 from drivesim.evaluate.perception.hub import HubDetector
 from drivesim.evaluate.perception.lidar import detect_in_scans
 from drivesim.evaluate.perception.sample import Sample
+from drivesim.jobs.fingerprints import fingerprint
 from drivesim.sensors.rig import Rig
 
 Function = Callable[[Sample], Iterable[Any]]

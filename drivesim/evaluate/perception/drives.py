@@ -10,9 +10,9 @@ from pydantic import TypeAdapter, ValidationError
 from drivesim.errors import InputError
 from drivesim.evaluate.perception.detections import Detections
 from drivesim.evaluate.perception.detectors import Detector
-from drivesim.evaluate.perception.fingerprint import fingerprint
 from drivesim.evaluate.perception.sample import Sample
 from drivesim.files import atomic_file
+from drivesim.jobs.fingerprints import fingerprint
 from drivesim.render.observe import observe
 from drivesim.scene.graph import Scene
 from drivesim.sensors.rig import Rig

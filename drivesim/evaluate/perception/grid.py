@@ -11,10 +11,10 @@ from pydantic import BaseModel, ValidationError
 from drivesim.errors import InputError
 from drivesim.evaluate.perception.detections import first_fault
 from drivesim.evaluate.perception.drives import frames_among
-from drivesim.evaluate.perception.fingerprint import differences, identity
-from drivesim.evaluate.perception.folders import own_folder, read_json, write_json
+from drivesim.evaluate.perception.stamps import differences, identity, read_json, write_json
 from drivesim.evaluate.perception.suite import Condition, Suite
 from drivesim.files import atomic_folder
+from drivesim.jobs.folders import own_folder
 from drivesim.render.labels import label
 from drivesim.render.observe import observe
 from drivesim.scene.graph import Scene

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from drivesim.errors import InputError
 from drivesim.evaluate.perception.detections import Box2D
-from drivesim.evaluate.perception.fingerprint import fingerprint
 from drivesim.evaluate.perception.sample import Sample
 from drivesim.extras import missing
+from drivesim.jobs.fingerprints import fingerprint
 
 _LEAST_SCORE = 0.05  # weaker boxes hardly change AP
 

@@ -10,9 +10,8 @@ from scipy.spatial.transform import Rotation
 
 from drivesim.errors import InputError
 from drivesim.evaluate.perception.detections import Box2D, Box3D, Detections, first_fault
-from drivesim.evaluate.perception.fingerprint import identity
-from drivesim.evaluate.perception.folders import read_json
 from drivesim.evaluate.perception.grid import Stamp
+from drivesim.evaluate.perception.stamps import identity, read_json
 from drivesim.evaluate.perception.suite import Suite
 from drivesim.geometry.poses import euler_from_rotation, invert, pose
 from drivesim.scene.graph import Scene

@@ -11,9 +11,9 @@ from drivesim.evaluate.perception.baseline import Baseline
 from drivesim.evaluate.perception.detections import SCORED, Box2D, Detections, Kind, class_of
 from drivesim.evaluate.perception.detectors import Detector, Function, load_detector
 from drivesim.evaluate.perception.drives import Runs, frames_among, simulated
-from drivesim.evaluate.perception.fingerprint import identity
 from drivesim.evaluate.perception.results import Results
 from drivesim.evaluate.perception.scores import score
+from drivesim.evaluate.perception.stamps import identity
 from drivesim.evaluate.perception.suite import Suite
 from drivesim.evaluate.perception.tally import Thresholds
 from drivesim.evaluate.perception.truth import Truth

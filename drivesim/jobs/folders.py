@@ -1,17 +1,15 @@
 """Output folders that a command comes back to."""
 
-import json
 import re
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
 from drivesim.errors import InputError
-from drivesim.files import atomic_file
 
 _UNFINISHED = re.compile(r"\..+\.[0-9a-f]{8}\.partial")  # as drivesim.files names them
 
@@ -35,24 +33,31 @@ def own_folder(path: Path, command: str) -> Iterator[Path]:
         raise InputError(f"{path}: another drivesim is writing there") from None
     try:
         with held:
-            for left in [*path.iterdir(), *mark.iterdir()]:  # by a run that was killed
-                if _UNFINISHED.fullmatch(left.name):
-                    shutil.rmtree(left) if left.is_dir() else left.unlink()
-            yield mark
+            _sweep(path, mark)  # after a run that was killed
+            try:
+                yield mark
+            finally:
+                _sweep(mark)  # after workers that were
     finally:
         if {*path.iterdir(), *mark.iterdir()} <= {mark, mark / "lock"}:
             shutil.rmtree(mark if existed else path)
 
 
-def read_json(path: Path) -> Any:
-    try:
-        return json.loads(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path}: cannot be read as JSON: {error}") from None
+def _sweep(*folders: Path) -> None:
+    for left in [entry for folder in folders for entry in folder.iterdir() if _UNFINISHED.fullmatch(entry.name)]:
+        shutil.rmtree(left, ignore_errors=True) if left.is_dir() else left.unlink(missing_ok=True)
 
 
-def write_json(path: Path, value: object) -> None:
-    with atomic_file(path) as partial:
-        partial.write_text(json.dumps(value, indent=1, allow_nan=False) + "\n", "utf-8", newline="\n")
+@contextmanager
+def checkpoints(output: Path | None) -> Iterator[Path]:
+    """A hidden folder beside `output` for the results of jobs. It is removed only once the block has succeeded.
+
+    Without an output to come back to, it is a temporary one.
+    """
+    if output is None:
+        with tempfile.TemporaryDirectory(prefix="drivesim-") as name:
+            yield Path(name)
+        return
+    with own_folder(beside := output.with_name(f".{output.name}.work"), "jobs") as folder:
+        yield folder
+    shutil.rmtree(beside, ignore_errors=True)

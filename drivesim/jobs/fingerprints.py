@@ -9,15 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from drivesim.scene.graph import Scene
-from drivesim.sensors.rig import Rig
-
-_PACKAGE = Path(__file__).parents[2]
+_PACKAGE = Path(__file__).parents[1]
 _LIBRARIES = ("numba", "numpy", "opencv-python-headless", "pillow", "scipy")  # those that have a hand in a frame
 
 
 def fingerprint(*values: object) -> str:
-    """Of records, containers, arrays and plain values."""
+    """Of records, containers, arrays and plain values. A loader counts as what it loads, so a log is read through."""
     digest = hashlib.sha256()
     for piece in _pieces(values):
         digest.update(piece)
@@ -43,6 +40,8 @@ def _pieces(value: object) -> Iterator[bytes]:
         yield from _pieces(value.item())
     elif isinstance(value, str | bytes | int | float | None):
         yield f"{value!r},".encode()
+    elif callable(value):
+        yield from _pieces(value())
     else:
         raise TypeError(f"a {type(value).__name__} has no fingerprint")
 
@@ -52,12 +51,3 @@ def source_fingerprint() -> str:
     """The version number stays as it is while the code changes, so the code itself is read."""
     sources = {path.relative_to(_PACKAGE).as_posix(): path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py"))}
     return fingerprint(sources, [version(name) for name in _LIBRARIES])
-
-
-def identity(scene: Scene, rig: Rig, seed: int) -> dict[str, str | int]:
-    """All that decides a frame, other than its number and its condition."""
-    return {"scene": fingerprint(scene), "rig": fingerprint(rig), "seed": seed, "version": source_fingerprint()}
-
-
-def differences(ours: Mapping[str, object], theirs: Mapping[str, object]) -> list[str]:
-    return [key for key in ours if ours[key] != theirs.get(key)]
