@@ -5,13 +5,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import cv2
 import numpy as np
 
 from drivesim.compute.threads import parallel_map
-from drivesim.fitting.alignment import align, unbiased
+from drivesim.fitting.alignment import Alignment, align, unbiased
 from drivesim.fitting.gains import first_gains
-from drivesim.fitting.kernels.photometric import MIN_WIDTH_PX
 from drivesim.fitting.movers import find_movers
 from drivesim.fitting.movers.sweeps import on_ego
 from drivesim.fitting.restore.remedy import Remedy
@@ -74,24 +72,13 @@ def image_scale(log: Log) -> float:
     return min((MOST_PIXELS / max(pixels, 1)) ** 0.5, 1.0)
 
 
-def in_memory(log: Log, scale: float = 1.0) -> Log:
+def in_memory(log: Log) -> Log:
     """Read every capture now, so that a damaged one is found before any work is done."""
 
-    def read(capture: Capture[Any], size_px: tuple[int, int] | None = None) -> Capture[Any]:
-        data = capture.load()
-        data = cv2.resize(data, size_px, interpolation=cv2.INTER_AREA) if size_px and scale < 1 else data
-        return replace(capture, load=partial(lambda data: data, data))
+    def read(capture: Capture[Any]) -> Capture[Any]:
+        return replace(capture, load=partial(lambda data: data, capture.load()))
 
-    sizes_px = {
-        c.name: (max(round(c.width_px * scale), MIN_WIDTH_PX), max(round(c.height_px * scale), MIN_WIDTH_PX))
-        for c in log.rig.cameras
-    }
-    if scale < 1:
-        log = replace(log, rig=replace(log.rig, cameras=tuple(c.resized(*sizes_px[c.name]) for c in log.rig.cameras)))
-    images = {
-        name: tuple(parallel_map(partial(read, size_px=sizes_px[name]), captures))
-        for name, captures in log.images.items()
-    }
+    images = {name: tuple(parallel_map(read, captures)) for name, captures in log.images.items()}
     scans = {name: tuple(parallel_map(read, captures)) for name, captures in log.scans.items()}
     return replace(log, images=images, scans=scans)
 
@@ -102,9 +89,9 @@ def belongs(track: Track, points_box_m: np.ndarray) -> np.ndarray:
     return above_road & (np.abs(points_box_m) < (track.size_m + _BOX_MARGIN_M) / 2).all(-1)
 
 
-def gather(log: Log, held_out: frozenset[int], tracked: Log | None = None) -> Evidence:
-    """Poses are refined on `tracked`, if that is given: the same log, with images that are easier to follow."""
-    aligned = align(tracked or log, held_out, find_movers)
+def gather(log: Log, held_out: frozenset[int], aligned: Alignment | None = None) -> Evidence:
+    """Poses are refined first, unless they are given as `aligned`."""
+    aligned = aligned or align(log, held_out, find_movers)
     ego, rig, tracks = aligned.ego, aligned.rig, aligned.tracks or ()
     captures: dict[str, tuple[Capture[Any], ...]] = {**log.images, **log.scans}
     times_s = {

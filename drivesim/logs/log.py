@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -66,6 +67,21 @@ class Log:
         tracks = None if self.tracks is None else self._tracks_between(min(kept), max(kept))
         return replace(self, frames=kept, images=images, scans=scans, tracks=tracks)
 
+    def scaled(self, scale: float, least_px: int = 1) -> "Log":
+        """With smaller cameras, whose images are shrunk as they are read. A `scale` of 1 or more changes nothing."""
+        if scale >= 1:
+            return self
+        cameras = tuple(
+            c.resized(*(max(round(side_px * scale), least_px) for side_px in (c.width_px, c.height_px)))
+            for c in self.rig.cameras
+        )
+        sizes_px = {camera.name: (camera.width_px, camera.height_px) for camera in cameras}
+        images = {
+            name: tuple(replace(c, load=partial(_shrunk, c.load, sizes_px[name])) for c in captures)
+            for name, captures in self.images.items()
+        }
+        return replace(self, rig=replace(self.rig, cameras=cameras), images=images)
+
     def _tracks_between(self, first: int, last: int) -> tuple[Track, ...]:
         """A box has its own time within its sweep, so it counts as part of the frame nearest to it."""
         numbers, times_s = np.array(list(self.frames)), np.array(list(self.frames.values()))
@@ -77,6 +93,12 @@ class Log:
                 path = Trajectory(track.path.times_s[inside], track.path.world_from_body[inside])
                 tracks.append(replace(track, path=path))
         return tuple(tracks)
+
+
+def _shrunk(load: Callable[[], np.ndarray], size_px: tuple[int, int]) -> np.ndarray:
+    import cv2
+
+    return cv2.resize(load(), size_px, interpolation=cv2.INTER_AREA)
 
 
 def _within(

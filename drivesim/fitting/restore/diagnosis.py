@@ -3,22 +3,34 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from drivesim.fitting.alignment import Alignment, align
 from drivesim.fitting.evidence import Evidence, gather
+from drivesim.fitting.movers import find_movers
 from drivesim.fitting.restore.remedy import Remedy
 from drivesim.logs.log import Log
 
 REMEDIES: dict[str, type[Remedy]] = {}
 
 
-def diagnose(log: Log, held_out: frozenset[int], chosen: Mapping[str, bool]) -> Evidence:
-    """As `gather`, with a remedy for each of the `chosen_degradations` that the log shows."""
+def screen(log: Log, held_out: frozenset[int], chosen: Mapping[str, bool]) -> tuple[Log, list[Remedy]]:
     remedies = [REMEDIES[name](certain) for name, certain in chosen.items() if name in REMEDIES]
     for remedy in remedies:
         log = remedy.screened(log, held_out)
-    tracked = log
+    return log, remedies
+
+
+def align_screened(log: Log, held_out: frozenset[int], remedies: list[Remedy]) -> Alignment:
     for remedy in remedies:
-        tracked = remedy.for_alignment(tracked) if remedy.finding else tracked
-    evidence = gather(log, held_out, tracked)
+        log = remedy.for_alignment(log) if remedy.finding else log
+    return align(log, held_out, find_movers)
+
+
+def diagnose(
+    log: Log, held_out: frozenset[int], chosen: Mapping[str, bool], aligned: Alignment | None = None
+) -> Evidence:
+    """As `gather`, with a remedy for each of the `chosen_degradations` that the log shows."""
+    log, remedies = screen(log, held_out, chosen)
+    evidence = gather(log, held_out, aligned or align_screened(log, held_out, remedies))
     for remedy in remedies:
         evidence = remedy.examined(evidence)
         if remedy.finding:
