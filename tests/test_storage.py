@@ -99,7 +99,7 @@ def test_numpy_alone_reads_the_documented_fields(path):
     with np.load(path, allow_pickle=False) as parts:
         np.testing.assert_array_equal(parts["static/visual/means_m"], rows[:, :3], strict=True)
         np.testing.assert_array_equal(parts["static/visual/harmonics"][:, 1], rows[:, 17:20])  # green
-        fields = {name.rpartition("/")[2] for name in parts.files}
+        fields = {name.rpartition("/")[2].removesuffix(".coded") for name in parts.files}
     manual = (Path(__file__).parents[1] / "docs/scene-file.md").read_text("utf-8")
     assert not [name for name in [*fields, *manifest(path)] if f"{name}`" not in manual]
 

@@ -26,9 +26,9 @@ def _pattern_photos(evidence: Evidence, name: str) -> list[Photo]:
 
 
 def cost_in_steps(evidence: Evidence) -> float:
-    """About how long `assemble` takes, in training steps, which is a unit that holds on any computer."""
+    """About how long `assemble` and `snap` take, in training steps, a unit that holds on any computer."""
     names = {photo.camera.name for photo in evidence.photos}
-    return 40 + 2 * len(survey_photos(evidence)) + sum(15 + len(_pattern_photos(evidence, name)) for name in names)
+    return 50 + 2 * len(survey_photos(evidence)) + sum(15 + len(_pattern_photos(evidence, name)) for name in names)
 
 
 def assemble(evidence: Evidence, terrain: HeightField, visual: VisualFit, lidar: LidarFit) -> Scene:

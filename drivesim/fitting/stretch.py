@@ -22,6 +22,7 @@ from drivesim.fitting.terrain import fit_terrain
 from drivesim.fitting.visual import VisualFit
 from drivesim.logs.log import Log
 from drivesim.scene.graph import Scene
+from drivesim.scene.snapping import snap
 
 _ENOUGH_PASSES = 400  # over the photos: by default, a short log stops here and does not use up its minutes
 _PHOTO_STEPS_PER_SCAN_STEP = 4
@@ -71,4 +72,4 @@ def _fit(evidence: Evidence, budget: Budget, steps: int | None, rng: np.random.G
     if lidar.targets:
         lidar.run(budget.steps("Fitting scans", 0.07, steps and steps // _PHOTO_STEPS_PER_SCAN_STEP, _RESERVE_S), rng)
     visual.run(budget.steps("Fitting images", 1 - budget.done, steps, _RESERVE_S, cost_in_steps(evidence)), rng)
-    return assemble(evidence, terrain, visual, lidar)
+    return snap(assemble(evidence, terrain, visual, lidar))

@@ -1,22 +1,30 @@
-"""The container under a scene file: an uncompressed zip of JSON and .npy parts, checked as it is read."""
+"""The container under a scene file: an uncompressed zip of JSON, .npy and coded parts, checked as it is read."""
 
 import io
 import math
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from tokenize import TokenError
+from typing import TypeVar
 
 import numpy as np
 
 from drivesim.errors import InputError
+from drivesim.scene.coding.arrays import decode_array, encode_array
 
 # What a part may hold. Values of another type are written as the last.
 SINGLE, REAL, BOOL, BYTE, LEVEL = ("<f4",), ("<f4", "<f8"), ("|b1",), ("|i1",), ("|u1",)
+SHORT = ("<i2",)
 Types = tuple[str, ...]
+Shape = tuple[int, ...]
+Decoded = TypeVar("Decoded")
 
 MANIFEST = "scene.json"  # always the first part, so that even a cut-off file is recognised
+MOST_EXPANSION = 128  # no part decodes to more than this many times its own size
+_WORTH_CODING_BYTES = 16384
 
 
 def looks_like_scene(path: Path) -> bool:
@@ -39,9 +47,19 @@ class Writer:
         values = np.asarray(values)
         values = np.ascontiguousarray(values, values.dtype if values.dtype.str in types else types[-1])
         _require_finite(name, values)
+        if values.nbytes >= _WORTH_CODING_BYTES and (blocks := encode_array(values)):
+            return self.coded(name, values.shape, values.dtype, blocks)
         content = io.BytesIO()
         np.lib.format.write_array(content, values, (1, 0), allow_pickle=False)
         self.write(f"{name}.npy", content.getbuffer())
+
+    def coded(self, name: str, shape: Shape, dtype: np.dtype, blocks: list[bytes]) -> None:
+        content = io.BytesIO()
+        np.lib.format.write_array_header_1_0(content, {"descr": dtype.str, "fortran_order": False, "shape": shape})
+        content.write(np.array([len(blocks), *map(len, blocks)], "<u4").tobytes())
+        content.writelines(blocks)
+        least = -(-math.prod(shape) * dtype.itemsize // MOST_EXPANSION)
+        self.write(f"{name}.coded", content.getvalue().ljust(least, b"\0"))
 
 
 class Reader:
@@ -58,24 +76,56 @@ class Reader:
             raise ValueError(f"{name} is missing") from None
 
     def has_array(self, name: str) -> bool:
-        return f"{name}.npy" in self._archive.NameToInfo
+        return f"{name}.npy" in self._archive.NameToInfo or self.has_coded(name)
+
+    def has_coded(self, name: str) -> bool:
+        return f"{name}.coded" in self._archive.NameToInfo
 
     def array(self, name: str, *shape: int | None, types: Types = REAL) -> np.ndarray:
-        """A read-only array. None in `shape` stands for any length."""
-        content = self.read(f"{name}.npy")
-        stream = io.BytesIO(content)
-        if np.lib.format.read_magic(stream) != (1, 0):
-            raise ValueError(f"{name} is not in version 1.0 of the .npy format")
-        found, by_column, dtype = np.lib.format.read_array_header_1_0(stream)
-        if dtype.str not in types:
-            raise ValueError(f"{name} has type {dtype.str}, not {' or '.join(types)}")
-        if len(found) != len(shape) or any(want not in (None, got) for want, got in zip(shape, found, strict=True)):
-            raise ValueError(f"{name} has shape {found}, not {str(shape).replace('None', 'N')}")
-        if math.prod(found) * dtype.itemsize != len(content) - stream.tell():
+        """An array that may be read-only. None in `shape` stands for any length."""
+        if self.has_coded(name):
+            return self.coded(name, decode_array, *shape, types=types)
+        found, by_column, dtype, body = _opened(name, self.read(f"{name}.npy"), shape, types)
+        if math.prod(found) * dtype.itemsize != len(body):
             raise ValueError(f"{name} does not have the size that its header gives")
-        values = np.frombuffer(content, dtype, offset=stream.tell()).reshape(found, order="F" if by_column else "C")
+        values = np.frombuffer(body, dtype).reshape(found, order="F" if by_column else "C")
         _require_finite(name, values)
         return values
+
+    def coded(
+        self,
+        name: str,
+        decode: Callable[[list[memoryview], Shape, np.dtype], Decoded],
+        *shape: int | None,
+        types: Types,
+    ) -> Decoded:
+        content = self.read(f"{name}.coded")
+        found, _, dtype, body = _opened(name, content, shape, types)
+        if not 0 < math.prod(found) * dtype.itemsize <= MOST_EXPANSION * len(content):
+            raise ValueError(f"{name} claims to be empty, or over {MOST_EXPANSION} times as large as it is stored")
+        try:
+            count = int.from_bytes(body[:4], "little")
+            if count > 1 + math.prod(found) // 4096:
+                raise ValueError("it has too many blocks")
+            ends = np.append(4 + 4 * count, np.frombuffer(body, "<u4", count, 4)).cumsum().tolist()
+            return decode([body[start:end] for start, end in pairwise(ends)], found, dtype)
+        except ValueError as error:
+            raise ValueError(f"{name} cannot be decoded: {error}") from None
+
+
+def _opened(
+    name: str, content: bytes, shape: tuple[int | None, ...], types: Types
+) -> tuple[Shape, bool, np.dtype, memoryview]:
+    """What a .npy header says, and what follows it."""
+    stream = io.BytesIO(content)
+    if np.lib.format.read_magic(stream) != (1, 0):
+        raise ValueError(f"{name} is not in version 1.0 of the .npy format")
+    found, by_column, dtype = np.lib.format.read_array_header_1_0(stream)
+    if dtype.str not in types:
+        raise ValueError(f"{name} has type {dtype.str}, not {' or '.join(types)}")
+    if len(found) != len(shape) or any(want not in (None, got) for want, got in zip(shape, found, strict=True)):
+        raise ValueError(f"{name} has shape {found}, not {str(shape).replace('None', 'N')}")
+    return found, by_column, dtype, memoryview(content)[stream.tell() :]
 
 
 def _require_finite(name: str, values: np.ndarray) -> None:
@@ -99,7 +149,7 @@ def read_archive(path: Path) -> Iterator[Reader]:
         with zipfile.ZipFile(path) as archive:
             if not recognised and MANIFEST not in archive.namelist():
                 raise InputError(f"{path}: is not a scene file")
-            # With these two, reading takes no more memory than the file is long.
+            # With these two, the parts hold no more bytes than the file.
             if any(entry.compress_type != zipfile.ZIP_STORED for entry in archive.infolist()):
                 raise ValueError("it has compressed parts")
             if sum(max(entry.file_size, entry.compress_size) for entry in archive.infolist()) > size:

@@ -7,6 +7,7 @@ import numpy as np
 
 from drivesim.scene import gaussians as column
 from drivesim.scene.archive import SINGLE, Reader, Writer
+from drivesim.scene.coding.sets import decode_set, encode_set
 from drivesim.scene.deformation import Deformation
 from drivesim.scene.gaussians import Gaussians
 from drivesim.scene.graph import Node
@@ -33,15 +34,22 @@ LIDAR: _Fields = {
 }
 
 
+def _width(fields: _Fields) -> int:
+    return sum(math.prod(shape) for _, shape in fields.values())
+
+
 def write_node(parts: Writer, folder: str, node: Node) -> None:
     write_gaussians(parts, f"{folder}/visual", node.visual, VISUAL)
     write_gaussians(parts, f"{folder}/lidar", node.lidar, LIDAR)
 
 
 def write_gaussians(parts: Writer, folder: str, gaussians: Gaussians, fields: _Fields) -> None:
-    rows = gaussians.rows()
-    for name, (columns, shape) in fields.items():
-        parts.array(f"{folder}/{name}", rows[:, columns].reshape(len(rows), *shape), SINGLE)
+    if gaussians.groups.shape[1] == _width(fields) and (blocks := encode_set(gaussians)):
+        parts.coded(f"{folder}/rows", (gaussians.count, _width(fields)), np.dtype(SINGLE[0]), blocks)
+    else:
+        rows = gaussians.rows()
+        for name, (columns, shape) in fields.items():
+            parts.array(f"{folder}/{name}", rows[:, columns].reshape(len(rows), *shape), SINGLE)
     if gaussians.setback_m:
         parts.array(f"{folder}/setback_m", np.array([gaussians.setback_m]))
     if field := gaussians.deformation:
@@ -55,14 +63,20 @@ def read_node(parts: Reader, folder: str) -> Node:
     return Node(read_gaussians(parts, f"{folder}/visual", VISUAL), read_gaussians(parts, f"{folder}/lidar", LIDAR))
 
 
-def read_gaussians(parts: Reader, folder: str, fields: _Fields) -> Gaussians:
+def _read_rows(parts: Reader, folder: str, fields: _Fields) -> Gaussians:
+    if parts.has_coded(name := f"{folder}/rows"):
+        return parts.coded(name, decode_set, None, _width(fields), types=SINGLE)
     count = len(parts.array(f"{folder}/opacity_logits", None, types=SINGLE))
-    rows = np.empty((count, sum(math.prod(shape) for _, shape in fields.values())), np.float32)
+    rows = np.empty((count, _width(fields)), np.float32)
     for name, (columns, shape) in fields.items():
         rows[:, columns] = parts.array(f"{folder}/{name}", count, *shape, types=SINGLE).reshape(rows[:, columns].shape)
+    return Gaussians.from_rows(rows)
+
+
+def read_gaussians(parts: Reader, folder: str, fields: _Fields) -> Gaussians:
     setback_m = abs(parts.array(name, 1).item()) if parts.has_array(name := f"{folder}/setback_m") else 0.0
     deformation = _read_deformation(parts, f"{folder}/deformation")
-    return replace(Gaussians.from_rows(rows), deformation=deformation, setback_m=setback_m)
+    return replace(_read_rows(parts, folder, fields), deformation=deformation, setback_m=setback_m)
 
 
 def _read_deformation(parts: Reader, name: str) -> Deformation | None:

@@ -14,8 +14,9 @@ from drivesim.files import atomic_file
 from drivesim.geometry.boxes import Track
 from drivesim.geometry.ground import HeightField
 from drivesim.geometry.trajectory import Trajectory
-from drivesim.scene.archive import BOOL, BYTE, LEVEL, MANIFEST, SINGLE, Reader, Writer, read_archive
+from drivesim.scene.archive import BOOL, BYTE, LEVEL, MANIFEST, SHORT, SINGLE, Reader, Writer, read_archive
 from drivesim.scene.body import Body
+from drivesim.scene.coding.spectra import TILE_PX, analyse, synthesise, tiles_of
 from drivesim.scene.graph import Actor, Recording, Scene, Sky
 from drivesim.scene.manifest import VERSION, ActorRecord, Header, Manifest, ResponseRecord
 from drivesim.scene.node_storage import VISUAL, read_gaussians, read_node, write_gaussians, write_node
@@ -88,7 +89,7 @@ def _write(parts: Writer, scene: Scene) -> None:
         parts.array(f"exposures/{k}/offsets", exposure.settings[:, 3:])
         parts.array(f"exposures/{k}/shading", exposure.shading)
         if exposure.pattern is not None:
-            parts.array(f"exposures/{k}/pattern", exposure.pattern, BYTE)
+            _write_pattern(parts, f"exposures/{k}/pattern", exposure.pattern)
         if exposure.veils is not None:
             parts.array(f"exposures/{k}/veils", exposure.veils, SINGLE)
         if exposure.body:
@@ -109,6 +110,16 @@ def _write(parts: Writer, scene: Scene) -> None:
 def _write_path(parts: Writer, folder: str, path: Trajectory) -> None:
     parts.array(f"{folder}/times_s", path.times_s)
     parts.array(f"{folder}/world_from_body", path.world_from_body)
+
+
+def _write_pattern(parts: Writer, name: str, pattern: np.ndarray) -> None:
+    """Of a snapped pattern, its spectra leave next to nothing."""
+    spectra = analyse(pattern)
+    rest = pattern - synthesise(spectra, *pattern.shape[2:])
+    if 2 * np.count_nonzero(rest) < np.count_nonzero(pattern):
+        parts.array(f"{name}_spectra", spectra, SHORT)
+        pattern = rest
+    parts.array(name, pattern, BYTE)
 
 
 def _read(parts: Reader, manifest: Manifest) -> Scene:
@@ -187,10 +198,18 @@ def _read_exposure(parts: Reader, folder: str) -> Exposure:
     shading, name = parts.array(f"{folder}/shading", 3, None), f"{folder}/pattern"
     if not shading.size:
         raise ValueError(f"{folder}/shading is empty")
-    pattern = parts.array(name, 4, 3, None, None, types=BYTE).copy() if parts.has_array(name) else None
+    pattern = _read_pattern(parts, name) if parts.has_array(name) else None
     name = f"{folder}/veils"
     veils = parts.array(name, len(times_s), VEIL_BANDS, 3, VEIL_STRIPS, types=SINGLE) if parts.has_array(name) else None
     return Exposure(times_s, np.hstack(halves), shading, pattern, _read_body(parts, f"{folder}/body"), veils)
+
+
+def _read_pattern(parts: Reader, name: str) -> np.ndarray:
+    rest = parts.array(name, 4, 3, None, None, types=BYTE)
+    if not parts.has_array(name := f"{name}_spectra"):
+        return rest.copy()
+    spectra = parts.array(name, 4, 3, *tiles_of(*rest.shape[2:]), TILE_PX, TILE_PX, types=SHORT)
+    return rest + synthesise(spectra, *rest.shape[2:])
 
 
 def _read_body(parts: Reader, name: str) -> Body | None:

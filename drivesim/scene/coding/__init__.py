@@ -1,0 +1,1 @@
+"""Lossless codes for numbers that lie on grids of powers of two. docs/scene-coding.md gives the format."""
