@@ -136,6 +136,16 @@ def _add_render(command: ArgumentParser) -> None:
     _add_rendering(command)
 
 
+def _add_view(command: ArgumentParser) -> None:
+    _add_scene(command)
+    _add_scenario(command)
+    add = command.add_argument
+    add("--weather", metavar="SPEC", help="to begin with, as for `render`; default: the scenario's, or as recorded")
+    add("--rig", metavar="FILE", type=_path, help="a .toml file of sensors, as in sensors/; default: those of the log")
+    add("--seed", metavar="N", type=_whole, default=0, help="for the scenario, drops, flakes and noise; default: 0")
+    add("--port", metavar="N", type=_whole, default=0, help="on 127.0.0.1; default: any that is free")
+
+
 def _add_perceive(command: ArgumentParser) -> None:
     _add_scene(command)
     add = command.add_argument
@@ -216,4 +226,5 @@ def parser() -> ArgumentParser:
     _add_render(command("render", "write a scene's camera and LiDAR data along the logged path or beside it"))
     _add_drive(command("drive", "run a policy through episodes, and score, record and film them"))
     _add_perceive(command("perceive", "test a detector under a suite of conditions, and write a page and JSON"))
+    _add_view(command("view", "look at a scene in a browser, edit its actors and drive in it by hand"))
     return top

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from itertools import count, product
+from itertools import count
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from drivesim.geometry.boxes import Track
+from drivesim.geometry.boxes import OUTLINE, Track
 from drivesim.geometry.poses import invert, transform
 from drivesim.logs.checks.sample import Cloud, Moment, View
 from drivesim.logs.log import Log
@@ -20,10 +20,6 @@ _NEAR_M, _FAR_M = 3.0, 80.0  # red and blue
 _NEAR_S = 0.5
 _BOX = (255, 60, 255)
 _PLAN = Plan(900, 900, ahead=0.5)
-_CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
-_EDGES = [(a, a | bit) for a in range(8) for bit in (1, 2, 4) if not a & bit]
-_LINES = _CORNERS[[*_EDGES, (4, 7), (5, 6)]]  # with a cross on the front
-_OUTLINE = np.linspace(_LINES[:, 0], _LINES[:, 1], 17, axis=1)  # in pieces, because a lens bends them
 
 
 def _tracks(log: Log, moment: Moment) -> list[Track]:
@@ -31,11 +27,11 @@ def _tracks(log: Log, moment: Moment) -> list[Track]:
 
 
 def _outline_m(track: Track, time_s: float) -> np.ndarray:
-    return transform(track.path.at(time_s), _OUTLINE.reshape(-1, 3) * track.size_m)
+    return transform(track.path.at(time_s), OUTLINE.reshape(-1, 3) * track.size_m)
 
 
 def _draw_box(image: np.ndarray, pixels_px: np.ndarray, seen: np.ndarray) -> None:
-    pixels_px, seen = pixels_px.reshape(len(_LINES), -1, 2), seen.reshape(len(_LINES), -1)
+    pixels_px, seen = pixels_px.reshape(len(OUTLINE), -1, 2), seen.reshape(len(OUTLINE), -1)
     pieces_px = np.stack([pixels_px[:, :-1], pixels_px[:, 1:]], 2)[seen[:, :-1] & seen[:, 1:]]
     cv2.polylines(image, list((16 * pieces_px - 8).astype(np.int32)), False, _BOX, 1, cv2.LINE_AA, shift=4)
 

@@ -12,9 +12,14 @@ from drivesim.state.frame import Scan
 
 WIDTH_PX, HEIGHT_PX = 288, 384
 _PX_PER_M = 6.0
-_BACKGROUND, _RING, _EGO = (11, 14, 20), (36, 43, 56), (255, 255, 255)
+BACKGROUND, _RING, _EGO = (11, 14, 20), (36, 43, 56), (255, 255, 255)
 _HEIGHTS_M = (0.0, 0.8, 1.6, 3.0, 6.0)
 _COLOURS = np.array([(70, 125, 215), (70, 205, 215), (130, 235, 130), (255, 215, 90), (255, 120, 90)])
+
+
+def height_colours(heights_m: np.ndarray) -> np.ndarray:
+    """RGB [N, 3], from 0 to 255."""
+    return np.column_stack([np.interp(heights_m, _HEIGHTS_M, channel) for channel in _COLOURS.T])
 
 
 @dataclass(frozen=True)
@@ -31,19 +36,18 @@ class Plan:
 
     def draw(self, points_m: np.ndarray, vehicle: Vehicle, shades: np.ndarray | None = None) -> np.ndarray:
         """Points in the ego's frame, as uint8 RGB. Colour is height, or each point's shade from 0 to 1."""
-        image = np.full((self.height_px, self.width_px, 3), _BACKGROUND, np.uint8)
+        image = np.full((self.height_px, self.width_px, 3), BACKGROUND, np.uint8)
         for radius_m in range(10, 60, 10):
             cv2.circle(
                 image, self.pixels(np.zeros((1, 2)))[0].tolist(), round(radius_m * _PX_PER_M), _RING, 1, cv2.LINE_AA
             )
-        steps = np.linspace(0, 1, len(_COLOURS))
-        shades = np.interp(points_m[:, 2], _HEIGHTS_M, steps) if shades is None else shades
-        order = np.argsort(shades)  # the highest is drawn last
-        points_m, shades = points_m[order], shades[order]
+        levels_m = points_m[:, 2] if shades is None else np.interp(shades, np.linspace(0, 1, len(_COLOURS)), _HEIGHTS_M)
+        order = np.argsort(levels_m)  # the highest is drawn last
+        points_m, levels_m = points_m[order], levels_m[order]
         pixels = self.pixels(points_m)
         inside = ((pixels >= 0) & (pixels < (self.width_px - 1, self.height_px - 1))).all(1)
         (x, y), heights_m = pixels[inside].T, points_m[inside, 2]
-        colours = np.column_stack([np.interp(shades[inside], steps, channel) for channel in _COLOURS.T])
+        colours = height_colours(levels_m[inside])
         image[y, x] = colours
         upright = heights_m > _HEIGHTS_M[1]  # a wall is one pixel thin from above, so it gets more
         for right, down in ((1, 0), (0, 1), (1, 1)):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -26,10 +27,10 @@ from drivesim.weather.chance import stream
 class ScenarioFile:
     """All that can be checked without a scene is checked, and every file that it names is read, at once."""
 
-    def __init__(self, path: Path, bases: Mapping[str, Scenario]) -> None:
+    def __init__(self, path: Path, bases: Mapping[str, Scenario], tables: Mapping[str, Any] | None = None) -> None:
+        """Given its `tables`, the file need not exist."""
         self._path, self.name = path.expanduser(), path.stem
-        with faults_of(self._path, "[start], [insert.NAME] or [move.NAME]"):
-            table = self._table = ScenarioTable.model_validate(read_tables(self._path, "scenario"))
+        table = self._table = self._checked(tables or read_tables(self._path, "scenario"))
         if table.base and table.base not in bases:
             raise InputError(f"{path}: base is {table.base!r}, but must be one of {', '.join(bases)}")
         self._base, folder = bases.get(table.base or ""), self._path.parent
@@ -42,6 +43,16 @@ class ScenarioFile:
         for name, insert in table.insert.items():
             with self._blaming(f"insert.{name}"):
                 self._wardrobe.load(insert)
+
+    def rewritten(self, tables: Mapping[str, Any]) -> "ScenarioFile":
+        """With other edits. The base, the weathers and the looks stay, so that no file is read again."""
+        other = copy(self)
+        other._table = self._checked(tables)
+        return other
+
+    def _checked(self, tables: Mapping[str, Any]) -> ScenarioTable:
+        with faults_of(self._path, "[start], [insert.NAME] or [move.NAME]"):
+            return ScenarioTable.model_validate(tables)
 
     def __call__(self, scene: Scene, seed: int) -> Setup:
         table, site = self._table, Site.of(scene)
