@@ -162,6 +162,7 @@ def test_totals_sums_each_plane(count):
 @pytest.fixture
 def two_threads(monkeypatch):
     monkeypatch.setattr(threads, "THREADS", 2)
+    threads._pool.cache_clear()
 
 
 def meet():
@@ -189,11 +190,22 @@ def test_an_error_on_any_thread_reaches_the_caller(two_threads, in_caller):
     assert len(meet()) == 2
 
 
-def test_a_nested_map_stays_on_its_thread(two_threads):
-    def job(_):
-        return set(parallel_map(lambda _: threading.get_ident(), range(50))) == {threading.get_ident()}
+@pytest.mark.parametrize("in_caller", [True, False])
+def test_a_thread_that_is_out_of_work_joins_in_a_nested_map(two_threads, in_caller):
+    barrier, caller = threading.Barrier(2, timeout=30), threading.get_ident()
 
-    assert all(parallel_map(job, range(20)))
+    def job(_):
+        barrier.wait()
+        return len(meet()) if (threading.get_ident() == caller) == in_caller else 0
+
+    assert sorted(parallel_map(job, range(2))) == [0, 2]
+
+
+def test_deeply_nested_maps_finish(two_threads):
+    def leaves(depth):
+        return sum(parallel_map(leaves, [depth - 1] * 3)) if depth else 1
+
+    assert leaves(7) == 3**7
 
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")

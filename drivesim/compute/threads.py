@@ -3,7 +3,6 @@
 import os
 import threading
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any, TypeVar
 
@@ -16,41 +15,86 @@ THREADS: int = numba.config.NUMBA_NUM_THREADS
 _local = threading.local()
 
 
-@cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(max(THREADS - 1, 1), "drivesim")
+class _Batch:
+    """The jobs of one call of `parallel_map`."""
+
+    def __init__(self, function: Callable[[Any], Any], jobs: list[Any]) -> None:
+        self.function, self.jobs, self.waiting = function, jobs, iter(range(len(jobs)))
+        self.results: list[Any] = [None] * len(jobs)
+        self.errors: list[BaseException] = []
+        self.lineage: tuple[int, ...] = (*getattr(_local, "lineage", ()), id(self))  # the calls that it is nested in
+        self.helpers = 0
+
+    def work(self) -> None:
+        outer, _local.lineage = getattr(_local, "lineage", ()), self.lineage
+        try:
+            for index in self.waiting:
+                self.results[index] = self.function(self.jobs[index])
+        except BaseException as error:  # after an error or Ctrl-C, the other threads take nothing more
+            self.errors.append(error)
+            for _ in self.waiting:
+                pass
+        finally:
+            _local.lineage = outer
 
 
+class _Pool:
+    def __init__(self) -> None:
+        self._changed, self._open = threading.Condition(), list[_Batch]()
+        for _ in range(THREADS - 1):
+            threading.Thread(target=self._serve, name="drivesim", daemon=True).start()
+
+    def run(self, batch: _Batch) -> None:
+        with self._changed:
+            self._open.append(batch)
+            self._changed.notify_all()
+        batch.work()
+        with self._changed:
+            self._close(batch)
+            while batch.helpers:
+                self._help(batch)
+
+    def _serve(self) -> None:
+        with self._changed:
+            while True:
+                self._help(None)
+
+    def _help(self, own: _Batch | None) -> None:
+        """Work on a batch, or wait for a change. A caller takes only what its own waits for, so it cannot deadlock."""
+        batch = next((batch for batch in self._open if own is None or id(own) in batch.lineage), None)
+        if batch is None:
+            self._changed.wait()
+            return
+        batch.helpers += 1
+        self._changed.release()
+        try:
+            batch.work()
+        finally:
+            self._changed.acquire()
+            self._close(batch)
+            batch.helpers -= 1
+            self._changed.notify_all()
+
+    def _close(self, batch: _Batch) -> None:
+        if batch in self._open:
+            self._open.remove(batch)
+
+
+_pool = cache(_Pool)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """Results in order. The caller works too, and a nested call stays on its thread."""
+    """Results in order. The caller works too, and threads that are out of work join in nested calls."""
     jobs = list(items)
-    if len(jobs) < 2 or getattr(_local, "busy", False):
+    if min(len(jobs), THREADS) < 2:
         return [function(job) for job in jobs]
-    results: list[Any] = [None] * len(jobs)
-    waiting = iter(range(len(jobs)))
-
-    def work() -> None:
-        _local.busy = True
-        try:
-            for index in waiting:
-                results[index] = function(jobs[index])
-        finally:
-            _local.busy = False
-            for _ in waiting:  # after an error or Ctrl-C, the other threads take nothing more
-                pass
-
-    helpers = [_pool().submit(work) for _ in range(min(THREADS, len(jobs)) - 1)]
-    try:
-        work()
-    finally:
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
-    return results
+    batch = _Batch(function, jobs)
+    _pool().run(batch)
+    if batch.errors:
+        raise batch.errors[0]
+    return batch.results
 
 
 def spans(count: int, grain: int = 1) -> list[tuple[int, int]]:
