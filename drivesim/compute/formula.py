@@ -93,7 +93,7 @@ _COMPOSED: dict[Any, Callable[..., Value]] = {
     np.cos: lambda x: _sin(x + np.pi / 2),
     np.sin: _sin,
     np.exp: lambda x: np.exp2(np.clip(x * (1 / LN_2), -60.0, 60.0)),
-    np.power: lambda x, power: x * x if isinstance(power, int) and power == 2 else np.exp2(np.log2(x) * power),
+    np.power: lambda x, power: np.square(x) if isinstance(power, int) and power == 2 else np.exp2(np.log2(x) * power),
     np.where: lambda test, a, b: Term(np.where, test, a, b) if isinstance(test, Term) else a if test else b,
 }
 
@@ -102,6 +102,7 @@ _DERIVATIVES: dict[Any, Callable[..., Values]] = {
     np.add: lambda g, out, a, b: (g, g),
     np.subtract: lambda g, out, a, b: (g, -g),
     np.multiply: lambda g, out, a, b: (g * b, g * a),
+    np.square: lambda g, out, a: (2 * g * a,),
     np.divide: lambda g, out, a, b: (g / b, -(g / b) * out),
     np.negative: lambda g, out, a: (-g,),
     np.absolute: lambda g, out, a: (np.where(a < 0, -g, g),),

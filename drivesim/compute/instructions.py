@@ -75,6 +75,7 @@ EMITTERS: dict[Any, Callable[..., Any]] = CONDITIONS | {
     np.add: _arithmetic("fadd"),
     np.subtract: _arithmetic("fsub"),
     np.multiply: _arithmetic("fmul"),
+    np.square: lambda builder, x: builder.fmul(x, x, flags=FLAGS),
     np.divide: _arithmetic("fdiv"),
     np.negative: _arithmetic("fneg"),
     np.positive: lambda builder, x: x,

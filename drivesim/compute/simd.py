@@ -116,6 +116,18 @@ write_planes = Builtin("write_planes", lambda *_: types.none, _emit_write_planes
 """`write_planes(array, offset, stride, planes)`, into float32 or, truncating, int32."""
 
 
+def _emit_prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    offset, pointer = context.cast(builder, arguments[1], signature.args[1], types.intp), ir.IntType(8).as_pointer()
+    at = builder.bitcast(_address(context, builder, signature.args[0], arguments[0], offset), pointer)
+    kind = ir.FunctionType(ir.VoidType(), [pointer, INT, INT, INT])
+    builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), [at, INT(0), INT(3), INT(1)])
+    return context.get_dummy_value()
+
+
+prefetch = Builtin("prefetch", lambda *_: types.none, _emit_prefetch)
+"""`prefetch(array, offset)` starts to bring an element's cache line in, and does not wait for it."""
+
+
 def _record_chunks(context: Any, builder: Any, signature: Any, arguments: Any, widths: Sequence[int]) -> Any:
     """For each run of up to 16 columns of each table: its width, and its address in each of 16 rows."""
     first = context.cast(builder, arguments[1], signature.args[1], types.intp)

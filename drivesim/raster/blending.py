@@ -7,22 +7,31 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numba import int64, uint32, uint64
+from numba import int64, uint64
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from drivesim.compute.formula import LN_2, Value, Values, constants, lanewise, pull_back
 from drivesim.compute.jit import inline, kernel
-from drivesim.compute.simd import LANES, plane_reader, record_reader, scalar_reader, totals, write_planes
-from drivesim.raster.tiles import BLOCK_PX, ROW, TILE_BLOCKS, TILE_PX
+from drivesim.compute.simd import LANES, plane_reader, prefetch, record_reader, scalar_reader, totals, write_planes
+from drivesim.raster.tiles import BLOCK_PX, ROW, TILE_BLOCKS, TILE_PX, Lists
 
 MIN_ALPHA = 1 / 255
 MAX_ALPHA = 0.999
 _BLOCKS = TILE_BLOCKS**2
-_BATCH = 48  # rows are copied a batch at a time, so that their cache misses overlap
+_BATCH = 48  # rows are copied a batch at a time, while the next batch is fetched
+_AHEAD = 16  # going back, how many rows are being fetched
 _read_plane, _read_row, _read_rows = plane_reader(1), scalar_reader(ROW), record_reader(ROW)
 _read_run = scalar_reader(BLOCK_PX)
 
 Rays = np.ndarray  # [tiles, blocks, planes, lanes]
+
+
+def _alpha(log_alpha: Value) -> Value:
+    """exp2 from -8 to 0, to within 5e-6, as the eighth power of a polynomial. That takes a third less time."""
+    root = 1.7618982e-6
+    for coefficient in (1.0530483e-4, 3.7472676e-3, 8.6639729e-2, 1.0):
+        root = root * log_alpha + coefficient
+    return ((root**2) ** 2) ** 2
 
 
 @dataclass(frozen=True)
@@ -46,7 +55,7 @@ class Blender:
     def step(self, transmittance: Value, log_alpha: Value) -> tuple[Value, Value, Value]:
         """A splat's alpha and weight, and the transmittance behind it."""
         capped = np.minimum(log_alpha, math.log2(MAX_ALPHA)) if self.like_gsplat else log_alpha
-        alpha = np.where(log_alpha >= math.log2(MIN_ALPHA), np.exp2(capped), 0.0)
+        alpha = np.where(log_alpha >= math.log2(MIN_ALPHA), _alpha(capped), 0.0)
         weight = alpha * transmittance
         behind = transmittance - weight
         if self.like_gsplat:  # the sign marks a finished pixel
@@ -69,7 +78,7 @@ class Blender:
         own = sum((pull * value for pull, value in zip(pulls[1:], values[1:], strict=True)), pulls[0] * values[0])
         own *= weight
         rest = state[1] - own
-        by_log_alpha = (own - rest * alpha / (1 - alpha)) * LN_2
+        by_log_alpha = own * LN_2 - rest * (alpha * LN_2 / (1 - alpha))  # the division need not wait for `rest`
         if self.like_gsplat:
             by_log_alpha = np.where((weight > 0) & (log_alpha < math.log2(MAX_ALPHA)), by_log_alpha, 0.0)
         gradients = pull_back((log_alpha, *values), (by_log_alpha, *(weight * pull for pull in pulls)), row)
@@ -101,7 +110,7 @@ class Blender:
         def blend_tiles(
             first: int,
             last: int,
-            lists: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+            lists: Lists,
             rows: np.ndarray,
             rays: Rays,
             state: np.ndarray,
@@ -109,20 +118,20 @@ class Blender:
             image: np.ndarray,
             alpha: np.ndarray,
         ) -> None:
-            starts, entries, order, drawn = lists
+            starts, splats, drawn = lists
             words = np.empty((3, _BATCH), np.int32)
             for tile in range(first, last):
                 left, top, width, height = tile_window(tile, alpha)
                 for block in range(_BLOCKS):
                     write_planes(state, block * state_size, LANES, blank())
-                open_blocks = _blocks_within(width, height)
-                for entry in range(starts[0, tile], starts[-1, tile]):
-                    drawn[uint64(entry)] = 0
-                for begin in range(starts[0, tile], starts[-1, tile], _BATCH):
+                open_blocks, end = _blocks_within(width, height), starts[-1, tile]
+                for begin in range(starts[0, tile], end, _BATCH):
                     if not open_blocks:
+                        drawn[begin:end] = 0
                         break
-                    count = min(_BATCH, starts[-1, tile] - begin)
-                    _gather(rows, entries, order, begin, count, batch)
+                    count = min(_BATCH, end - begin)
+                    for k in range(count):
+                        write_planes(batch, k * ROW, 0, _read_plane(rows, int64(splats[uint64(begin + k)]) * ROW, 0))
                     for k in range(0, count, LANES):
                         write_planes(words, k, _BATCH, block_bits(_read_rows((batch,), k), left, top))
                     # Blocks close between batches only, or each loop below would wait for the results of the last.
@@ -130,7 +139,8 @@ class Blender:
                     for k in range(uint64(count)):
                         low, middle, high = uint64(words[0, k]), uint64(words[1, k]), uint64(words[2, k])
                         todo = (low | middle << uint64(24) | high << uint64(48)) & open_blocks
-                        drawn[order[uint64(begin) + k]] = todo
+                        drawn[uint64(begin) + k] = todo
+                        prefetch(rows, int64(splats[uint64(begin + _BATCH) + k]) * ROW)
                         row = _read_row(batch, k * uint64(ROW))
                         while todo:
                             block = int64(trailing_zeros(todo))
@@ -160,17 +170,16 @@ class Blender:
         def unblend_tiles(
             first: int,
             last: int,
-            lists: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+            lists: Lists,
             rows: np.ndarray,
             rays: Rays,
             state: np.ndarray,
-            batch: np.ndarray,
             results: tuple[np.ndarray, np.ndarray],
             pulls: tuple[np.ndarray, np.ndarray],
-            by_entry: np.ndarray,
+            found: tuple[np.ndarray, np.ndarray, np.ndarray],
         ) -> None:
-            starts, entries, order, drawn = lists
-            live = np.empty(_BATCH, np.uint32)
+            starts, splats, drawn = lists
+            order, live, by_entry = found
             for tile in range(first, last):
                 left, top, width, height = tile_window(tile, results[1])
                 if width < TILE_PX or height < TILE_PX:
@@ -184,14 +193,13 @@ class Blender:
                             state[at + uint64((2 + c) * LANES)] = pulls[0][c, row_px, column_px]
                             total += results[0][c, row_px, column_px] * pulls[0][c, row_px, column_px]
                         state[at], state[at + uint64(LANES)] = 1, total
-                for begin in range(starts[0, tile], starts[-1, tile], _BATCH):
-                    count = 0
-                    for k in range(uint64(begin), uint64(min(begin + _BATCH, starts[-1, tile]))):
-                        live[uint64(count)] = order[k]
-                        count += drawn[order[k]] != 0
-                    _gather(rows, entries, live, 0, count, batch)
-                    for k in range(uint64(count)):
-                        todo, row, sums = drawn[live[k]], _read_row(batch, k * uint64(ROW)), zeros()
+                live[starts[0, tile] : starts[-1, tile]] = False
+                for rank in range(uint64(starts[0, tile]), uint64(starts[-1, tile])):
+                    todo = drawn[rank]
+                    if todo:
+                        prefetch(rows, int64(splats[rank + uint64(_AHEAD)]) * ROW)
+                        prefetch(by_entry, int64(order[rank + uint64(_AHEAD)]) * ROW)
+                        row, sums = _read_row(rows, int64(splats[rank]) * ROW), zeros()
                         while todo:
                             block = int64(trailing_zeros(todo))
                             todo &= todo - uint64(1)
@@ -199,9 +207,8 @@ class Blender:
                             pull = read_pulls(state, block * state_size + 2 * LANES, LANES)
                             passed, sums = unblend(read_state(state, block * state_size, LANES), sums, row, ray, pull)
                             write_planes(state, block * state_size, LANES, passed)
-                        write_planes(batch, k * uint64(ROW), 0, totals(sums))
-                    for k in range(count):
-                        write_planes(by_entry, np.int64(live[k]) * ROW, 0, _read_plane(batch, k * ROW, 0))
+                        write_planes(by_entry, int64(order[rank]) * ROW, 0, totals(sums))
+                        live[order[rank]] = True
 
         return kernel(unblend_tiles, self.name)
 
@@ -253,12 +260,3 @@ def _untile(
         else:
             for x in range(uint64(width)):
                 row[x] = state[start + place(x, uint64(0), block_size)]
-
-
-@inline
-def _gather(
-    rows: np.ndarray, entries: np.ndarray, order: np.ndarray, begin: int, count: int, batch: np.ndarray
-) -> None:
-    for k in range(count):
-        splat = np.int64(uint32(entries[order[uint64(begin + k)]]))
-        write_planes(batch, k * ROW, 0, _read_plane(rows, splat * ROW, 0))

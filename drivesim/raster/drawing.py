@@ -13,7 +13,7 @@ from drivesim.raster import tiles
 from drivesim.raster.blending import Blender, Rays
 from drivesim.raster.picking import picker
 from drivesim.raster.projection import Projector
-from drivesim.raster.tiles import ROW, TILE_PX
+from drivesim.raster.tiles import OVERRUN, ROW, TILE_PX
 
 # Jobs depend on the Gaussians alone, so that sums come out the same on any number of cores.
 _MIN_JOB_GROUPS = 1024
@@ -93,14 +93,15 @@ class Drawing:
             tiles.fill_entries(first, last, self._visible, bounds, depth_bits, tiles_x, starts[index].copy(), entries)
 
         parallel_map(fill, range(len(self._jobs)))
-        self._lists = starts, entries, scratch((total,), np.uint32), scratch((total,), np.uint64)
+        self._order, splats_in_order = (scratch((total + OVERRUN,), np.uint32) for _ in range(2))
+        self._entries, self._lists = entries, (starts, splats_in_order, scratch((total,), np.uint64))
         work = starts[-1] + TILE_PX * np.arange(1, starts.shape[1] + 1)  # even an empty tile has pixels to write
         cuts = [0, *np.unique(np.searchsorted(work, np.linspace(0, work[-1], 12 * THREADS + 1)[1:]) + 1).tolist()]
         self._tile_spans = list(pairwise(cuts))
         self._longest_list = int((starts[-1] - starts[0]).max())
 
     def _blend(self, span: tuple[int, int]) -> None:
-        tiles.sort_lists(*span, *self._lists[:3], scratch((2, self._longest_list), np.uint64))
+        tiles.sort_lists(*span, self._lists, self._entries, self._order, scratch((2, self._longest_list), np.uint64))
         state, batch = map(scratch, self._blender.workspace())
         self._blender.forward(*span, self._lists, self._rows, self._rays, state, batch, self.image, self.alpha)
 
@@ -115,14 +116,14 @@ class Drawing:
 
     def backward(self, by_image: np.ndarray, by_alpha: np.ndarray, gradients: Sequence[Any]) -> list[LayerGradient]:
         """Write each layer's gradients into its tables in `gradients`. Groups with none are left as they were."""
-        starts, entries, _, drawn = self._lists
-        by_entry, by_row = scratch((len(entries), ROW)), scratch(self._rows.shape)
+        starts, entries = self._lists[0], self._entries
+        live, by_entry, by_row = scratch(entries.shape, bool), scratch((len(entries), ROW)), scratch(self._rows.shape)
         results, pulls = (self.image, self.alpha), (by_image, by_alpha)
         unblend_tiles, unproject_groups = self._blender.backward, self._projector.backward
 
         def unblend(span: tuple[int, int]) -> None:
-            state, batch = map(scratch, self._blender.workspace())
-            unblend_tiles(*span, self._lists, self._rows, self._rays, state, batch, results, pulls, by_entry)
+            state, found = scratch(self._blender.workspace()[0]), (self._order, live, by_entry)
+            unblend_tiles(*span, self._lists, self._rows, self._rays, state, results, pulls, found)
 
         parallel_map(unblend, self._tile_spans)
         touched = [np.empty(-(-layer.size // LANES), np.uint16) for layer in self._layers]
@@ -131,7 +132,7 @@ class Drawing:
         def unproject(index: int) -> None:
             layer, shift, first, last = self._jobs[index]
             tables, _, settings = self._layers[layer]
-            tiles.sum_entries(index, first, last, self._visible, starts, entries, drawn, by_entry, by_row)
+            tiles.sum_entries(index, first, last, self._visible, starts, entries, live, by_entry, by_row)
             outputs = gradients[layer], touched[layer], by_job[index]
             unproject_groups(first, last, tables, settings, shift, self._visible, by_row, *outputs)
 

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from functools import cache
 
 import numpy as np
-from numba import int64, uint32, uint64
+from numba import int64, uint64
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from drivesim.compute.formula import Value, Values, constants, lanewise
 from drivesim.compute.jit import kernel
 from drivesim.compute.simd import LANES, plane_reader, scalar_reader, write_planes
 from drivesim.raster.blending import Blender, Rays, place, tile_window
-from drivesim.raster.tiles import ROW, TILE_BLOCKS
+from drivesim.raster.tiles import ROW, TILE_BLOCKS, Lists
 
 _BLOCKS = TILE_BLOCKS**2
 _read_row = scalar_reader(ROW)
@@ -37,22 +37,22 @@ def picker(blender: Blender, channel: int) -> Callable[..., None]:
     def pick_tiles(
         first: int,
         last: int,
-        lists: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+        lists: Lists,
         rows: np.ndarray,
         rays: Rays,
         splats: np.ndarray,
         values: np.ndarray,
     ) -> None:
-        starts, entries, order, drawn = lists
+        starts, listed, drawn = lists
         state = np.empty(_BLOCKS * state_size, np.float32)
         for tile in range(first, last):
             for block in range(_BLOCKS):
                 write_planes(state, block * state_size, LANES, blank())
             begin, open_blocks = starts[0, tile], ~uint64(0)
             for rank in range(starts[-1, tile] - begin):
-                todo = drawn[order[begin + rank]] & open_blocks
+                todo = drawn[begin + rank] & open_blocks
                 if todo:
-                    row = _read_row(rows, np.int64(uint32(entries[order[begin + rank]])) * ROW)
+                    row = _read_row(rows, int64(listed[begin + rank]) * ROW)
                     while todo:
                         block = int64(trailing_zeros(todo))
                         todo &= todo - uint64(1)
@@ -65,7 +65,7 @@ def picker(blender: Blender, channel: int) -> Callable[..., None]:
                 for x in range(width):
                     at, splat = int64(place(uint64(x), uint64(y), state_size)), np.int64(-1)
                     if state[at] < 1:
-                        splat = np.int64(uint32(entries[order[begin + int64(state[at + LANES])]]))
+                        splat = int64(listed[begin + int64(state[at + LANES])])
                     splats[top + y, left + x], values[top + y, left + x] = splat, state[at + 2 * LANES]
 
     return kernel(pick_tiles, name)

@@ -18,6 +18,9 @@ TILE_PX = BLOCK_PX * TILE_BLOCKS
 ROW = 16  # floats that describe a splat: one cache line
 _DIGITS = 3
 RADIX_SLOTS = _DIGITS << 11
+OVERRUN = 64  # kernels fetch ahead, and so read this many splats' numbers past the last list
+# Where each job's entries start [jobs + 1, tiles]; then by depth, each entry's splat and the blocks it was drawn on.
+Lists = tuple[np.ndarray, np.ndarray, np.ndarray]
 _read_plane = plane_reader(1)
 _blank_rows = constants(*(0.0,) * LANES)
 
@@ -75,11 +78,9 @@ def fill_entries(
 
 
 @kernel
-def sort_lists(
-    first: int, last: int, starts: np.ndarray, entries: np.ndarray, order: np.ndarray, spare: np.ndarray
-) -> None:
-    """Write each list's entry numbers into `order`, nearest first, by a stable radix sort that stays in cache."""
-    slots = np.empty(RADIX_SLOTS, np.uint32)
+def sort_lists(first: int, last: int, lists: Lists, entries: np.ndarray, order: np.ndarray, spare: np.ndarray) -> None:
+    """Write each list's splats and entry numbers, nearest first, by a stable radix sort that stays in cache."""
+    (starts, splats, _), slots = lists, np.empty(RADIX_SLOTS, np.uint32)
     for tile in range(first, last):
         start, count = uint64(starts[0, tile]), uint64(starts[-1, tile] - starts[0, tile])
         nearest, farthest = uint64(0xFFFFFFFF), uint64(0)
@@ -110,6 +111,8 @@ def sort_lists(
             spare[1, _take(slots, size + (spare[0, k] >> uint64(32) & mask))] = spare[0, k]
         for k in range(count):
             order[start + _take(slots, size + size + (spare[1, k] >> uint64(32) >> bits))] = uint32(spare[1, k])
+        for rank in range(start, start + count):
+            splats[rank] = uint32(entries[order[rank]])
 
 
 @inline
@@ -126,7 +129,7 @@ def sum_entries(
     visible: np.ndarray,
     starts: np.ndarray,
     entries: np.ndarray,
-    drawn: np.ndarray,
+    live: np.ndarray,
     by_entry: np.ndarray,
     by_splat: np.ndarray,
 ) -> None:
@@ -136,7 +139,7 @@ def sum_entries(
             write_planes(by_splat, group * LANES * ROW, ROW, _blank_rows())
     for tile in range(starts.shape[1]):
         for entry in range(uint64(starts[job, tile]), uint64(starts[job + 1, tile])):
-            if drawn[entry]:
+            if live[entry]:
                 at = np.int64(uint32(entries[entry])) * ROW
                 total = add_planes(_read_plane(by_splat, at, 0), _read_plane(by_entry, np.int64(entry) * ROW, 0))
                 write_planes(by_splat, at, 0, total)
