@@ -23,6 +23,7 @@ class Block:
 
     def __init__(self, content):
         stream = io.BytesIO(content)
+        assert stream.read(6) == b"coded\n"
         np.lib.format.read_magic(stream)
         self.shape, _, self.dtype = np.lib.format.read_array_header_1_0(stream)
         blocks, length = struct.unpack("<2I", stream.read(8))

@@ -165,7 +165,9 @@ def test_what_compresses_beyond_the_bound_is_padded_to_it(path):
 def coded(shape, *blocks):
     content = io.BytesIO()
     np.lib.format.write_array_header_1_0(content, {"descr": "<f4", "fortran_order": False, "shape": shape})
-    return content.getvalue() + np.array([len(blocks), *map(len, blocks)], "<u4").tobytes() + b"".join(blocks)
+    return (
+        b"coded\n" + content.getvalue() + np.array([len(blocks), *map(len, blocks)], "<u4").tobytes() + b"".join(blocks)
+    )
 
 
 def streams(length, filling):
@@ -204,7 +206,7 @@ def test_coded_parts_with_wrong_bytes_and_right_checksums_are_refused_or_finite(
         whole = part(path, name)
         for _ in range(40):
             damaged = bytearray(whole)
-            damaged[128 + int((len(whole) - 128) * rng.random() ** 3)] ^= 1 << rng.integers(8)
+            damaged[134 + int((len(whole) - 134) * rng.random() ** 3)] ^= 1 << rng.integers(8)
             rewrite(path, {name: bytes(damaged)})
             try:
                 scene = Scene.load(path)

@@ -6,7 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from decoder_by_hand import array_by_hand, rows_by_hand
 from scene_by_hand import scene_by_hand
+from scipy import fft
 
 from drivesim.errors import InputError
 from drivesim.render.observe import observe
@@ -91,7 +93,15 @@ def test_a_file_of_version_1_still_opens():
     assert scene.recording.frames == {5: 0.0, 6: 0.1, 7: 0.2, 9: 0.4}
     assert (scene.recording.name, list(scene.actors)) == ("Straße <1>", ["car/1", "unseen"])
     with np.load(Path(__file__).with_name("scene_version_1.zip")) as parts:
-        np.testing.assert_array_equal(scene.static.lidar.rows()[:, :3], parts["static/lidar/means_m"])
+        assert_same(scene.ground.lidar.rows()[:, :3], parts["ground/lidar/means_m"])
+        assert_same(scene.static.visual.rows(), rows_by_hand(parts["static/visual/rows.coded"]))
+        assert_same(scene.static.lidar.rows(), rows_by_hand(parts["static/lidar/rows.coded"]))
+        veils, rest, spectra = (
+            array_by_hand(parts[f"exposures/0/{name}.coded"]) for name in ("veils", "pattern", "pattern_spectra")
+        )
+    assert_same(scene.exposures["front"].veils, veils)
+    tiles = fft.idctn(20.0 * spectra, axes=(4, 5), norm="ortho").swapaxes(3, 4).reshape(4, 3, 32, 64)
+    assert abs(scene.exposures["front"].pattern - rest - tiles[..., :48]).max() < 0.52
 
 
 def test_numpy_alone_reads_the_documented_fields(path):

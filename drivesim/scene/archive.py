@@ -25,6 +25,7 @@ Decoded = TypeVar("Decoded")
 MANIFEST = "scene.json"  # always the first part, so that even a cut-off file is recognised
 MOST_EXPANSION = 128  # no part decodes to more than this many times its own size
 _WORTH_CODING_BYTES = 16384
+_CODED = b"coded\n"  # before the header, or NumPy would take the part for one of its own
 
 
 def looks_like_scene(path: Path) -> bool:
@@ -55,6 +56,7 @@ class Writer:
 
     def coded(self, name: str, shape: Shape, dtype: np.dtype, blocks: list[bytes]) -> None:
         content = io.BytesIO()
+        content.write(_CODED)
         np.lib.format.write_array_header_1_0(content, {"descr": dtype.str, "fortran_order": False, "shape": shape})
         content.write(np.array([len(blocks), *map(len, blocks)], "<u4").tobytes())
         content.writelines(blocks)
@@ -100,7 +102,7 @@ class Reader:
         types: Types,
     ) -> Decoded:
         content = self.read(f"{name}.coded")
-        found, _, dtype, body = _opened(name, content, shape, types)
+        found, _, dtype, body = _opened(name, content.removeprefix(_CODED), shape, types)
         if not 0 < math.prod(found) * dtype.itemsize <= MOST_EXPANSION * len(content):
             raise ValueError(f"{name} claims to be empty, or over {MOST_EXPANSION} times as large as it is stored")
         try:
