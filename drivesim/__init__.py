@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from drivesim.errors import InputError as InputError
     from drivesim.evaluate.perception import perceive as perceive
     from drivesim.fitting.reconstruct import reconstruct as reconstruct
+    from drivesim.jobs import Pool as Pool
     from drivesim.logs.open import open_log as open_log
     from drivesim.raster.rasterize import rasterize as rasterize
     from drivesim.render.labels import label as label
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 # Imported on first use, so that nobody waits for torch or Numba who does not need them.
 _HOMES = {
     "InputError": "errors",
+    "Pool": "jobs",
     "Scene": "scene.graph",
     "Weather": "state.weather",
     "label": "render.labels",

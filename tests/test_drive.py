@@ -90,14 +90,14 @@ def test_a_policy_that_fails_loses_only_its_own_episode(drive, tmp_path):
 
 
 def test_an_interruption_keeps_the_finished_episodes(drive, tmp_path, monkeypatch):
-    from drivesim.cli.drive import run_episode
+    from drivesim.sim.driving.runs import run_episode
 
     def interrupted(env, agent, seed):
         if seed == 2:
             raise KeyboardInterrupt
         return run_episode(env, agent, seed)
 
-    monkeypatch.setattr("drivesim.cli.drive.run_episode", interrupted)
+    monkeypatch.setattr("drivesim.sim.driving.batch.run_episode", interrupted)
     drive("--agent", "replay", "--episodes", 4, "--no-video", "-o", tmp_path, status=130)
     kept = json.loads((tmp_path / "results.json").read_text())
     assert not kept["finished"] and [episode["seed"] for episode in kept["episodes"]] == [0, 1]

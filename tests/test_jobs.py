@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from drivesim.errors import InputError
-from drivesim.jobs import Job, Needs, Pool, checkpoints, fingerprint, pool
+from drivesim.jobs import Job, Needs, Pool, checkpoints, fingerprint, local
 
 SMALL = Needs(memory_bytes=1e6, seconds=1)
 ROOT = Path(__file__).parents[1]
@@ -132,8 +132,8 @@ def until(condition):
 @given(st.integers(1, 256), st.integers(1, 1000), st.integers(0, 500), st.floats(0.1, 20), st.floats(0.01, 600))
 def test_the_default_pool_fits_the_computer(cores, free_gb, count, job_gb, job_s):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pool, "_cores", lambda: cores)
-        patch.setattr(pool, "_free_bytes", lambda: free_gb * 1e9)
+        patch.setattr(local, "_cores", lambda: cores)
+        patch.setattr(local, "_free_bytes", lambda: free_gb * 1e9)
         width = Pool().width(count, Needs(job_gb * 1e9, job_s))
         assert Pool().width(500, Needs(1e6, 60)) == max(cores // 4, 1)
     assert width == 1 or (width <= count and width * job_gb <= free_gb and 4 * width <= cores)

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 from drivesim.state.findings import DEGRADATIONS
 from drivesim.state.weather import KEYS, PRESETS
 
+_LOG = "a data set's log as it ships, a bag, or your own folder"
 _SUITE = "a .toml file, as in configs/, or `default` for fog, rain, snow, night and blur"
 
 
@@ -62,9 +63,7 @@ def _add_scene(command: ArgumentParser) -> None:
 
 
 def _add_log(command: ArgumentParser) -> None:
-    command.add_argument(
-        "log", metavar="LOG", type=_path, help="a data set's log as it ships, a bag, or your own folder"
-    )
+    command.add_argument("log", metavar="LOG", type=_path, help=_LOG)
     _add_log_options(command)
 
 
@@ -86,6 +85,12 @@ def _add_rendering(command: ArgumentParser) -> None:
     add("--rig", metavar="FILE", type=_path, help="a .toml file of sensors, as in sensors/; default: those of the log")
     add("--sensors", metavar="NAME", nargs="+", help="only these sensors of the rig")
     add("--seed", metavar="N", type=_whole, default=0, help="for drops, flakes, noise and faults; default: 0")
+
+
+def _add_pool(command: ArgumentParser, jobs: str) -> None:
+    add = command.add_argument
+    add("--workers", metavar="N", type=_positive, help=f"how many {jobs} at once; default: by cores and memory")
+    add("--cluster", metavar="ADDRESS", help="run them on the Ray cluster at HOST:PORT, or auto; needs the ray extra")
 
 
 def _add_scenario(command: ArgumentParser) -> None:
@@ -113,6 +118,7 @@ def _add_drive(command: ArgumentParser) -> None:
     add("--python", metavar="PROGRAM", help="run the agent's file with this interpreter, which needs only NumPy")
     add("--timeout", metavar="SECONDS", type=_finite, help="that the agent may take for a step; default: 10")
     add("--replay", metavar="RECORD", type=_path, help="repeat an episode-N.json; exit with 3 if it goes otherwise")
+    _add_pool(command, "episodes")
 
 
 def _add_render(command: ArgumentParser) -> None:
@@ -134,6 +140,7 @@ def _add_render(command: ArgumentParser) -> None:
     conditions("--suite", metavar="FILE", help=f"render a folder for each condition of {_SUITE}; resumes if stopped")
     _add_scenario(command)
     _add_rendering(command)
+    _add_pool(command, "conditions of a suite")
 
 
 def _add_view(command: ArgumentParser) -> None:
@@ -166,6 +173,7 @@ def _add_perceive(command: ArgumentParser) -> None:
     )
     _add_log_options(command)
     _add_rendering(command)
+    _add_pool(command, "conditions")
     add("--every", metavar="N", type=_positive, default=1, help="only every Nth frame")
     add("--min-score", metavar="S", type=_finite, default=0.5, help="from which an object is found; default: 0.5")
     add("--confident", metavar="S", type=_finite, default=0.7, help="from which a detection is trusted; default: 0.7")
@@ -199,12 +207,15 @@ def parser() -> ArgumentParser:
     _add_frames(inspect)
     inspect.add_argument("--json", action="store_true", help="print one JSON object")
 
-    reconstruct = command("reconstruct", "turn a log into a scene file")
-    _add_log(reconstruct)
+    reconstruct = command("reconstruct", "turn a log into a scene file, or many logs into a folder of them")
     add = reconstruct.add_argument
-    add("-o", "--output", metavar="SCENE", type=_path, required=True, help="a new file, or a scene file to replace")
+    add("logs", metavar="LOG", type=_path, nargs="+", help=_LOG)
+    _add_log_options(reconstruct)
+    add("--all", action="store_true", help="every log that LOG holds; --sequence A,B takes some")
+    add("-o", "--output", metavar="SCENE", type=_path, required=True, help="a scene file; for several logs, a folder")
+    _add_pool(reconstruct, "logs, or stretches of one long log,")
     budget = reconstruct.add_mutually_exclusive_group().add_argument
-    budget("--minutes", metavar="M", type=_finite, help="the whole command's wall time")
+    budget("--minutes", metavar="M", type=_finite, help="the whole command's wall time; for several logs, each one's")
     budget("--steps", metavar="N", type=_whole, help="a number of training steps; with a seed it repeats exactly")
     add("--holdout", metavar="N", type=_whole, default=0, help="leave out every Nth frame: 4 leaves out 3, 7, 11, ...")
     add("--cameras", metavar="NAME", nargs="+", help="train on these cameras only; the scene keeps the whole rig")

@@ -11,6 +11,7 @@ from drivesim.cli.console import aligned, progress, warn
 from drivesim.cli.markup import is_document
 from drivesim.cli.outputs import require_file_output, require_writable, writing
 from drivesim.cli.perceive_page import agreement_note, measure_note, page, regressions, score_table
+from drivesim.cli.pool import chosen_pool
 from drivesim.cli.render import chosen
 from drivesim.errors import InputError
 from drivesim.evaluate.perception import Baseline, Results, Suite, Thresholds, perceive
@@ -34,6 +35,7 @@ def run(options: Namespace) -> int:
     page_path, json_path = options.output / "index.html", options.output / "perception.json"
     if baseline and json_path.exists() and json_path.samefile(options.baseline):
         raise InputError(f"{options.baseline}: this run would replace its own baseline; copy that elsewhere first")
+    pool = chosen_pool(options)
     scene, rig, frames = chosen(options)
     log = options.log and open_log(options.log, options.sequence, boxes=options.box_file, mapping=options.mapping)
     require_writable(options.output)
@@ -55,6 +57,7 @@ def run(options: Namespace) -> int:
                 baseline=baseline,
                 cache=private,
                 progress=report,
+                pool=pool,
             )
         report("Drawing the page", 1)
         html = page(scene, suite, rig, result)

@@ -2,41 +2,56 @@
 
 import sys
 from argparse import Namespace
+from collections.abc import Callable
 
 from drivesim.cli.chosen import chosen_log
-from drivesim.cli.console import progress, warn
+from drivesim.cli.console import Report, progress
 from drivesim.cli.outputs import require_file_output, writing
+from drivesim.cli.reconstruct_many import reconstruct_many
 from drivesim.errors import InputError
 from drivesim.logs.checks import check_records
+from drivesim.logs.log import Log
+from drivesim.logs.open import find_log
 from drivesim.scene.archive import looks_like_scene
 
 
-def run(options: Namespace) -> None:
+def run(options: Namespace) -> int:
     if options.device == "cuda":
         raise InputError("--device cuda: this version has no CUDA path; use --device cpu or auto")
     if options.box_file and not options.boxes:
         raise InputError("--boxes cannot be given with --no-boxes")
+    if options.all and options.sequence is not None:
+        raise InputError("--all cannot be given with --sequence")
+    if len(options.logs) > 1 or options.all or "," in (options.sequence or ""):
+        return reconstruct_many(options, _make)
     require_file_output(options.output, "a scene", "log.scene", looks_like_scene)
-    log, frames = chosen_log(options)
-    warn([*log.warnings, *check_records(log.subset(frames) if frames else log)])
+    log, frames = chosen_log(options, find_log(options.logs[0], options.sequence, options.mapping))
     with progress() as report:
-        from drivesim.fitting.reconstruct import reconstruct  # slow to import, so it waits for the checks
+        _make(log, frames, options, report, lambda line: print(line, file=sys.stderr))
+    print(options.output)
+    return 0
 
-        scene = reconstruct(
-            log,
-            minutes=options.minutes,
-            steps=options.steps,
-            holdout=options.holdout,
-            cameras=options.cameras,
-            frames=frames,
-            boxes=options.boxes,
-            restore=options.restore,
-            seed=options.seed,
-            progress=report,
-            started_s=options.started_s,
-        )
+
+def _make(log: Log, frames: range | None, options: Namespace, report: Report, note: Callable[[str], object]) -> None:
+    """One scene file."""
+    for warning in (*log.warnings, *check_records(log.subset(frames) if frames else log)):
+        note(f"warning: {warning}")
+    from drivesim.fitting.reconstruct import reconstruct  # slow to import, so it waits for the checks
+
+    scene = reconstruct(
+        log,
+        minutes=options.minutes,
+        steps=options.steps,
+        holdout=options.holdout,
+        cameras=options.cameras,
+        frames=frames,
+        boxes=options.boxes,
+        restore=options.restore,
+        seed=options.seed,
+        progress=report,
+        started_s=options.started_s,
+    )
     with writing(options.output):
         scene.save(options.output.resolve())  # through a link, and not over it
     for finding in scene.recording.findings:
-        print(f"Restored {finding}", file=sys.stderr)
-    print(options.output)
+        note(f"Restored {finding}")

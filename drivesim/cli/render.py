@@ -8,9 +8,10 @@ import numpy as np
 
 from drivesim.cli.console import progress, warn
 from drivesim.cli.outputs import require_writable, writing
+from drivesim.cli.pool import chosen_pool
 from drivesim.errors import InputError
 from drivesim.evaluate.perception.drives import frames_among
-from drivesim.evaluate.perception.grid import Job, render_suite
+from drivesim.evaluate.perception.grid import Rendering, render_suite
 from drivesim.evaluate.perception.suite import Suite
 from drivesim.files import atomic_folder
 from drivesim.geometry.boxes import inside_box
@@ -67,6 +68,9 @@ def _staged(scene: Scene, options: Namespace, frames: list[int]) -> tuple[Scene,
 def run(options: Namespace) -> None:
     if options.suite is not None and options.shift is not None:
         raise InputError("--shift cannot be given with --suite; put shifts_m in the suite's file")
+    if options.suite is None and (options.workers or options.cluster is not None):
+        raise InputError("--workers and --cluster share out the conditions of a --suite; one drive uses all cores")
+    pool = chosen_pool(options)
     weather = None if options.weather is None else Weather.parse(options.weather)
     suite = None if options.suite is None else Suite.load(options.suite)
     scene, rig, frames = chosen(options)
@@ -78,10 +82,10 @@ def run(options: Namespace) -> None:
     require_writable(options.output)
     with writing(options.output), progress() as report:
         if suite:
-            paths = list(render_suite(scene, suite, options.output, progress=report, **settings).values())
+            paths = list(render_suite(scene, suite, options.output, progress=report, pool=pool, **settings).values())
         else:
             with atomic_folder(options.output) as folder:
-                written = Job(scene, **settings).write(
+                written = Rendering(scene, **settings).write(
                     folder, weather, options.shift or 0, partial(report, "Rendering")
                 )
             paths = [options.output / written]

@@ -12,7 +12,8 @@ For example:
 
 from drivesim.jobs.fingerprints import fingerprint
 from drivesim.jobs.folders import checkpoints
-from drivesim.jobs.job import Job, Needs, Report
+from drivesim.jobs.job import Job, Report
+from drivesim.jobs.needs import Needs
 from drivesim.jobs.pool import Pool
 
 __all__ = ["Job", "Needs", "Pool", "Report", "checkpoints", "fingerprint"]

@@ -3,7 +3,7 @@
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -20,7 +20,7 @@ def own_folder(path: Path, command: str) -> Iterator[Path]:
 
     It yields a hidden folder in it, which marks it. If the block fails with nothing written, nothing is left behind.
     """
-    mark = path / f".drivesim-{command}"
+    mark = mark_of(path, command)
     if path.exists() and not mark.is_dir() and (not path.is_dir() or any(path.iterdir())):
         raise InputError(
             f"{path}: is neither an empty folder nor one that this command wrote; remove it or choose another output"
@@ -43,9 +43,12 @@ def own_folder(path: Path, command: str) -> Iterator[Path]:
             shutil.rmtree(mark if existed else path)
 
 
+def mark_of(path: Path, command: str) -> Path:
+    return path / f".drivesim-{command}"
+
+
 def _sweep(*folders: Path) -> None:
-    for left in [entry for folder in folders for entry in folder.iterdir() if _UNFINISHED.fullmatch(entry.name)]:
-        shutil.rmtree(left, ignore_errors=True) if left.is_dir() else left.unlink(missing_ok=True)
+    _remove(entry for folder in folders for entry in folder.iterdir() if _UNFINISHED.fullmatch(entry.name))
 
 
 @contextmanager
@@ -61,3 +64,13 @@ def checkpoints(output: Path | None) -> Iterator[Path]:
     with own_folder(beside := output.with_name(f".{output.name}.work"), "jobs") as folder:
         yield folder
     shutil.rmtree(beside, ignore_errors=True)
+
+
+def clear(mark: Path) -> None:
+    """Empty the hidden folder that `own_folder` gave, but for its lock."""
+    _remove(entry for entry in mark.iterdir() if entry.name != "lock")
+
+
+def _remove(entries: Iterable[Path]) -> None:
+    for entry in list(entries):
+        shutil.rmtree(entry, ignore_errors=True) if entry.is_dir() else entry.unlink(missing_ok=True)

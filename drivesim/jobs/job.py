@@ -1,8 +1,9 @@
 """What a job is, and how it is carried out, wherever that happens."""
 
+import pickle
 import time
+import traceback
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,8 +14,8 @@ from drivesim.files import atomic_folder
 
 Report = Callable[[str, float], None]  # a stage, and the share of the work that is done
 Work = Callable[[Any, Path, Report], object]  # from a job's argument to files in an empty folder
+Call = Callable[[bytes], Exception | None]  # hands a request to any worker, and waits for its `Worker.answer`
 
-ATTEMPTS = 3  # at a job whose worker dies
 REPORT_S = 0.5
 
 
@@ -25,16 +26,8 @@ class Job:
     key: object  # all that decides the result, other than the name and drivesim's code, as `fingerprint` takes it
 
 
-@dataclass(frozen=True)
-class Needs:
-    """Roughly what one job takes."""
-
-    memory_bytes: float
-    seconds: float
-    cores: int = 4  # that it keeps busy; a worker with fewer would cost memory and gain nothing
-
-
-Submit = Callable[[Job, Path], Future[InputError | None]]
+class WorkerDied(Exception):
+    """What a `Call` raises if there will be no answer."""
 
 
 def thread_limits(threads: int) -> dict[str, str]:
@@ -53,17 +46,29 @@ def carry_out(work: Work, argument: Any, result: Path, report: Report) -> InputE
     return None
 
 
-def carry_out_apart(work: Work, argument: Any, result: Path) -> InputError | None:
-    """In a worker, which tells its progress through a file, since that reaches every machine that results do."""
-    last_s = -REPORT_S
+class Worker:
+    """The far end of a `Call`. It tells its progress through a file, which reaches every machine that results do."""
 
-    def report(stage: str, share: float) -> None:
-        nonlocal last_s
-        if time.monotonic() - last_s >= REPORT_S:
-            last_s = time.monotonic()
-            progress_file(result).write_text(f"{share} {stage}\n", "utf-8", "replace")
+    def __init__(self, pickled_work: bytes) -> None:
+        self._work: Work | bytes = pickled_work
 
-    return carry_out(work, argument, result, report)
+    def answer(self, request: bytes) -> Exception | None:
+        last_s = -REPORT_S
+
+        def report(stage: str, share: float) -> None:
+            nonlocal last_s
+            if time.monotonic() - last_s >= REPORT_S:
+                last_s = time.monotonic()
+                progress_file(result).write_text(f"{share} {stage}\n", "utf-8", "replace")
+
+        try:
+            work = self._work = pickle.loads(self._work) if isinstance(self._work, bytes) else self._work
+            argument, result = pickle.loads(request)
+            return carry_out(work, argument, result, report)
+        except (InputError, OSError, MemoryError) as error:  # the command line has words for these
+            return error
+        except Exception:
+            return RuntimeError(f"a job failed in its worker:\n{traceback.format_exc()}")
 
 
 def progress_file(result: Path) -> Path:
@@ -76,7 +81,3 @@ def read_progress(result: Path) -> tuple[str, float] | None:
             share, stage = line[:-1].split(" ", 1)
             return stage, float(share)
     return None
-
-
-def lost(job: Job) -> InputError:
-    return InputError(f"{job.name}: its worker died {ATTEMPTS} times; if memory ran out, fewer --workers need less")

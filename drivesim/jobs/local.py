@@ -10,65 +10,78 @@ import queue
 import subprocess
 import sys
 import threading
-import traceback
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-import cloudpickle
+from drivesim.jobs.job import Call, Worker, WorkerDied, thread_limits
+from drivesim.jobs.needs import Needs
 
-from drivesim.errors import InputError
-from drivesim.jobs.job import ATTEMPTS, Job, Submit, Work, carry_out_apart, lost, thread_limits
-
+_LEAST_WORK_S = 8.0  # for which a worker is started; that takes about two
+_CONTAINER = Path("/sys/fs/cgroup")
 # Ctrl-C is for the caller to answer.
 _START = "import signal; signal.signal(signal.SIGINT, lambda *_: 0); from drivesim.jobs.local import serve; serve()"
 
 
+def room(count: int, needs: Needs) -> float:
+    """For how many workers. Two cores are left to one process, whose kernels use both."""
+    if _cores() <= 2:
+        return 1
+    return min(_cores() / needs.cores, _free_bytes() / needs.memory_bytes, count * needs.seconds / _LEAST_WORK_S)
+
+
+def _cores() -> int:
+    from drivesim.compute.threads import THREADS
+
+    return THREADS
+
+
+def _free_bytes() -> int:
+    import psutil
+
+    free = psutil.virtual_memory().available
+    with suppress(OSError, ValueError):  # no container, or one without a limit
+        used = dict(line.split() for line in (_CONTAINER / "memory.stat").read_text().splitlines())["anon"]
+        free = min(free, int((_CONTAINER / "memory.max").read_text()) - int(used))
+    return int(free)
+
+
 @contextmanager
-def local_workers(work: Work, count: int, threads: int) -> Iterator[Submit]:
-    shared, own, closing = cloudpickle.dumps(work), threading.local(), threading.Lock()
-    environment = os.environ | thread_limits(threads) | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
-    started: list[subprocess.Popen[bytes]] | None = []
+def workers(pickled_work: bytes, width: int) -> Iterator[Call]:
+    """Each thread that calls gets a worker of its own."""
+    settings = thread_limits(max(_cores() // width, 1)) | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+    own, lock, over = threading.local(), threading.Lock(), False
+    started: list[subprocess.Popen[bytes]] = []
 
     def start() -> None:
-        with closing:
-            if started is None:
-                raise EOFError
-            command = [sys.executable, "-P", "-c", _START]
-            own.worker = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
+        command, pipe = [sys.executable, "-P", "-c", _START], subprocess.PIPE
+        with lock:
+            if over:
+                raise CancelledError
+            own.worker = subprocess.Popen(command, stdin=pipe, stdout=pipe, env=os.environ | settings)
             started.append(own.worker)
-        _send(own.worker.stdin, shared)
+        _send(own.worker.stdin, pickled_work)
 
-    def run(job: Job, result: Path) -> InputError | None:
-        for _ in range(ATTEMPTS):
-            try:
-                if not getattr(own, "worker", None):
-                    start()
-                _send(own.worker.stdin, cloudpickle.dumps((job.argument, result)))
-                answer = _receive(own.worker.stdout)
-            except (EOFError, BrokenPipeError):
-                own.worker = None
-                continue
-            if (error := pickle.loads(answer)) is None or isinstance(error, InputError):
-                return error
-            raise error
-        return lost(job)
+    def call(request: bytes) -> Exception | None:
+        try:
+            if not getattr(own, "worker", None):
+                start()
+            _send(own.worker.stdin, request)
+            return pickle.loads(_receive(own.worker.stdout))
+        except (EOFError, BrokenPipeError):
+            own.worker = None
+            raise WorkerDied from None
 
-    def submit(job: Job, result: Path) -> Future[InputError | None]:
-        return foremen.submit(run, job, result)
-
-    foremen = ThreadPoolExecutor(count)  # each waits on one worker
     try:
-        yield submit
+        yield call
     finally:
-        with closing:
-            workers, started = started or [], None
-        for worker in workers:
+        with lock:
+            over = True
+        for worker in started:
             worker.kill()
-        foremen.shutdown(cancel_futures=True)
-        for worker in workers:
+        for worker in started:
             with suppress(OSError), worker:  # which closes its pipes and waits for it
                 pass
 
@@ -102,16 +115,6 @@ def serve() -> None:
             os._exit(0)
 
     threading.Thread(target=listen, daemon=True).start()
-    work, shared = None, waiting.get()
+    worker = Worker(waiting.get())
     while True:
-        request = waiting.get()
-        answer: BaseException | None
-        try:
-            if work is None:
-                work, shared = pickle.loads(shared), b""
-            answer = carry_out_apart(work, *pickle.loads(request))
-        except (OSError, MemoryError) as error:  # the command line has words for these
-            answer = error
-        except Exception:
-            answer = RuntimeError(f"a job failed in its worker:\n{traceback.format_exc()}")
-        _send(answers, pickle.dumps(answer))
+        _send(answers, pickle.dumps(worker.answer(waiting.get())))

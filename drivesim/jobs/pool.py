@@ -1,36 +1,44 @@
 """A map over jobs whose results are folders."""
 
-from collections.abc import Generator, Sequence
-from concurrent.futures import wait
-from contextlib import AbstractContextManager, closing, suppress
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
-from drivesim.errors import InputError
-from drivesim.jobs.fingerprints import fingerprint, source_fingerprint
-from drivesim.jobs.job import REPORT_S, Job, Needs, Report, Submit, Work, carry_out, progress_file, read_progress
+import cloudpickle
 
-_LEAST_WORK_S = 8.0  # for which a worker is started; that takes about two
-_CONTAINER = Path("/sys/fs/cgroup")
+from drivesim.errors import InputError
+from drivesim.jobs import cluster, local
+from drivesim.jobs.fingerprints import fingerprint, source_fingerprint
+from drivesim.jobs.job import REPORT_S, Call, Job, Report, Work, WorkerDied, carry_out, progress_file, read_progress
+from drivesim.jobs.needs import Needs
+
+_ATTEMPTS = 3  # at a job whose worker dies
 
 
 @dataclass(frozen=True)
 class Pool:
-    """By default, as many workers as this computer's cores and memory are good for. One worker is this process."""
+    """Where jobs run: on this computer, or on the Ray `cluster` at HOST:PORT or "auto".
+
+    By default there are as many `workers` as cores and memory are good for. A single one here is this process itself.
+    """
 
     workers: int | None = None
+    cluster: str | None = None
 
     def __post_init__(self) -> None:
         if self.workers is not None and self.workers < 1:
             raise InputError(f"workers is {self.workers}, but must be 1 or more")
+        if self.cluster is not None:
+            cluster.connected(self.cluster)  # a wrong address is reported before any work
 
     def width(self, count: int, needs: Needs) -> int:
         """How many of `count` jobs run at once."""
-        most = self.workers or min(
-            _cores() // needs.cores, _free_bytes() // needs.memory_bytes, count * needs.seconds // _LEAST_WORK_S
-        )
-        return max(min(int(most), count), 1)
+        most = self.workers or (cluster.room(self.cluster, needs) if self.cluster else local.room(count, needs))
+        return max(int(min(most, count)), 1)
 
     def map(
         self, work: Work, jobs: Sequence[Job], folder: Path, needs: Needs, progress: Report | None = None
@@ -50,51 +58,53 @@ class Pool:
         self, work: Work, jobs: Sequence[Job], folder: Path, needs: Needs, progress: Report | None = None
     ) -> Generator[Path | InputError, None, None]:
         """Like `map`, but a job's InputError takes the place of its result, and the others go on."""
-        results = [folder.absolute() / fingerprint(source_fingerprint(), job.name, job.key) for job in jobs]
+        folder = folder.absolute()
+        results = [folder / fingerprint(source_fingerprint(), job.name, job.key) for job in jobs]
         waiting = {result: job for result, job in zip(results, jobs, strict=True) if not result.exists()}
-        done = len(jobs) - len(waiting)
+        done, width = len(jobs) - len(waiting), self.width(len(waiting), needs)
 
-        def report(before: float, stage: str, share: float) -> None:
+        def report(before: int, stage: str, share: float) -> None:
             if progress:
                 progress(stage, (before + share) / len(jobs))
 
-        if (width := self.width(len(waiting), needs)) == 1:
+        if not waiting or (width == 1 and not self.cluster):
             for result, job in zip(results, jobs, strict=True):
                 yield carry_out(work, job.argument, result, partial(report, done)) or result
                 done += result in waiting
             return
+        with self._begun(work, waiting, folder, width, needs) as futures:
+            told: dict[Path, tuple[str, float]] = {}
+            for result in results:
+                while result in futures and wait([futures[result]], REPORT_S).not_done:
+                    busy = [other for other, future in futures.items() if not future.done()]
+                    told = {r: now for r in islice(busy, width) if (now := read_progress(r) or told.get(r))}
+                    if result in told:
+                        report(len(jobs) - len(busy), told[result][0], sum(share for _, share in told.values()))
+                yield (result in futures and futures[result].result()) or result
+
+    @contextmanager
+    def _begun(
+        self, work: Work, jobs: Mapping[Path, Job], folder: Path, width: int, needs: Needs
+    ) -> Iterator[dict[Path, Future[InputError | None]]]:
+        pickled, foremen = cloudpickle.dumps(work), ThreadPoolExecutor(width)  # each waits on one worker
+        workers = (
+            cluster.workers(self.cluster, pickled, width, needs, folder)
+            if self.cluster
+            else local.workers(pickled, width)
+        )
         try:
-            with self._workers(work, width) as submit:
-                futures = {result: submit(job, result) for result, job in waiting.items()}
-                told: dict[Path, tuple[str, float]] = {}
-                for result in results:
-                    while result in futures and wait([futures[result]], REPORT_S).not_done:
-                        busy = [other for other, future in futures.items() if not future.done()]
-                        told = {r: now for r in busy[: 2 * width] if (now := read_progress(r) or told.get(r))}
-                        if result in told:
-                            report(len(jobs) - len(busy), told[result][0], sum(share for _, share in told.values()))
-                    yield (result in futures and futures[result].result()) or result
+            with workers as call:
+                yield {result: foremen.submit(_insist, call, job, result) for result, job in jobs.items()}
         finally:
-            for result in waiting:
+            foremen.shutdown(cancel_futures=True)
+            for result in jobs:
                 progress_file(result).unlink(missing_ok=True)
 
-    def _workers(self, work: Work, width: int) -> AbstractContextManager[Submit]:
-        from drivesim.jobs.local import local_workers
 
-        return local_workers(work, width, max(_cores() // width, 1))
-
-
-def _cores() -> int:
-    from drivesim.compute.threads import THREADS
-
-    return THREADS
-
-
-def _free_bytes() -> int:
-    import psutil
-
-    free = psutil.virtual_memory().available
-    with suppress(OSError, ValueError):  # no container, or one without a limit
-        used = dict(line.split() for line in (_CONTAINER / "memory.stat").read_text().splitlines())["anon"]
-        free = min(free, int((_CONTAINER / "memory.max").read_text()) - int(used))
-    return int(free)
+def _insist(call: Call, job: Job, result: Path) -> InputError | None:
+    for _ in range(_ATTEMPTS):
+        with suppress(WorkerDied):
+            if (error := call(cloudpickle.dumps((job.argument, result)))) is None or isinstance(error, InputError):
+                return error
+            raise error
+    return InputError(f"{job.name}: its worker died {_ATTEMPTS} times; if memory ran out, fewer --workers need less")

@@ -49,7 +49,11 @@ def read_log(source: Source, boxes: str | Path | None) -> Log:
 
 
 def find_log(path: str | Path, sequence: str | None, mapping: str | Path | None) -> Source:
-    source = _one_source(path, sequence)
+    path = Path(path).expanduser()
+    return mapped(path, one_of(path, find_logs(path), sequence), mapping)
+
+
+def mapped(path: Path, source: Source, mapping: str | Path | None) -> Source:
     if mapping is None:
         return source
     if not isinstance(source, bags.BagSource):
@@ -57,8 +61,7 @@ def find_log(path: str | Path, sequence: str | None, mapping: str | Path | None)
     return source.mapped_by(Path(mapping).expanduser())
 
 
-def _one_source(path: str | Path, sequence: str | None) -> Source:
-    path = Path(path).expanduser()
+def find_logs(path: Path) -> list[Source]:
     with blame(path):
         if not path.exists():
             raise InputError(f"{path}: no such file or folder")
@@ -66,6 +69,10 @@ def _one_source(path: str | Path, sequence: str | None) -> Source:
     if not sources:
         hint = "; unpack it first" if path.suffix.lower() in (".zip", ".tar", ".tgz") else ""
         raise InputError(f"{path}: is not a driving log in a known format ({', '.join(FORMATS)}){hint}")
+    return sources
+
+
+def one_of(path: Path, sources: list[Source], sequence: str | None) -> Source:
     chosen = sources if sequence is None else [source for source in sources if source.answers_to(sequence)]
     if len(chosen) == 1:
         return chosen[0]

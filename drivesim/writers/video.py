@@ -44,6 +44,7 @@ def encode_video(file: BinaryIO, size_px: tuple[int, int], pictures: Iterable[tu
         stream = container.add_stream("libx264", rate=10, options={"crf": "18", "preset": "veryfast", "bf": "0"})
         codec = stream.codec_context
         (codec.width, codec.height), codec.pix_fmt, codec.time_base = size_px, "yuv420p", _TICK_S
+        codec.thread_count = 4  # it decides the bytes, which must not depend on the computer's cores
         codec.colorspace = Colorspace.ITU709  # players guess it from the size otherwise
         for time_s, pixels in pictures:
             picture = av.VideoFrame.from_ndarray(pixels, "rgb24")

@@ -1,18 +1,19 @@
 """Whether a detector finds the same things in the simulation as in the log."""
 
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from drivesim.errors import InputError
 from drivesim.evaluate.perception.detections import Box2D, Detections, Kind, class_of
 from drivesim.evaluate.perception.detectors import Detector
-from drivesim.evaluate.perception.drives import Runs, sample_of, simulated
+from drivesim.evaluate.perception.drives import Drive, Runs, sample_of, simulated
 from drivesim.evaluate.perception.matching import Item, Items
 from drivesim.evaluate.perception.sample import Sample
 from drivesim.evaluate.perception.stamps import identity
 from drivesim.evaluate.perception.tally import Tally, Thresholds
 from drivesim.evaluate.scores import require_same_drive, split
-from drivesim.jobs.fingerprints import fingerprint
+from drivesim.jobs import Pool, Report, fingerprint
 from drivesim.logs.log import Capture, Log
 from drivesim.scene.graph import Scene
 from drivesim.sensors.rig import Rig
@@ -44,11 +45,13 @@ class Agreement:
                 number, number == self.frames[0], self._scene.logged_state(number), self._rig, images, scans
             )
 
-    def detect(self, runs: Runs, seed: int, step: Callable[[], None]) -> None:
+    def detect(self, runs: Runs, seed: int, report: Report) -> None:
+        """In this process, which has the log open."""
         inputs = identity(self._scene, self._rig, seed), self.frames
         measured = [fingerprint(sample.images, sample.scans) for sample in self._real()]
-        self._on_real = runs.over(self._real(), (inputs, measured), step)
-        self._on_simulated = runs.over(simulated(self._scene, self._rig, self.frames, None, 0, seed), inputs, step)
+        drawn, stage = partial(simulated, self._scene, self._rig, self.frames, None, 0, seed), "Comparing with the log"
+        drives = Drive(stage, self._real, (inputs, measured)), Drive(stage, drawn, inputs)
+        self._on_real, self._on_simulated = runs.over(drives, len(self.frames), Pool(1), report)
 
     def report(self, kind: Kind, thresholds: Thresholds) -> dict[str, Any]:
         real, drawn = (self._items(kind, found) for found in (self._on_real, self._on_simulated))

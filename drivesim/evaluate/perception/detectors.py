@@ -31,6 +31,11 @@ class Detector:
     function: Function
     fingerprint: str
     kind: Kind | None = None  # None for the user's own, which may give both, and may depend on files that are unknown
+    named: bool = True  # whether `name` is what it was loaded by
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker loads a named one for itself."""
+        return load_detector, (self.name if self.named else self.function,)
 
     def sensors(self, rig: Rig) -> Rig:
         """The part of a rig that it looks at."""
@@ -54,7 +59,8 @@ class Detector:
 def load_detector(model: str | Function) -> Detector:
     """`lidar`, `FILE.py:NAME`, `MODULE:NAME`, a Hugging Face model's name or folder, or a callable."""
     if callable(model):
-        return Detector(getattr(model, "__name__", type(model).__name__), model, _source_fingerprint(model))
+        name = getattr(model, "__name__", type(model).__name__)
+        return Detector(name, model, _source_fingerprint(model), named=False)
     if model == "lidar":
         return Detector(model, detect_in_scans, "", "3d")
     if match := _CALLABLE.fullmatch(f"{model}:detect" if model.endswith(".py") else model):

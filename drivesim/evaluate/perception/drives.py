@@ -1,18 +1,22 @@
 """A detector's runs over simulated and real drives. Each is kept as it ends, so that a stopped test resumes."""
 
+import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from drivesim.errors import InputError
-from drivesim.evaluate.perception.detections import Detections
+from drivesim.evaluate.perception.detections import Detection, Detections
 from drivesim.evaluate.perception.detectors import Detector
+from drivesim.evaluate.perception.lidar import detect_in_scans
 from drivesim.evaluate.perception.sample import Sample
 from drivesim.files import atomic_file
-from drivesim.jobs.fingerprints import fingerprint
+from drivesim.jobs import Job, Needs, Pool, Report, fingerprint
+from drivesim.jobs.needs import UNKNOWN
 from drivesim.render.observe import observe
 from drivesim.scene.graph import Scene
 from drivesim.sensors.rig import Rig
@@ -21,6 +25,7 @@ from drivesim.state.weather import Weather
 from drivesim.state.world import WorldState
 
 _JSON = TypeAdapter(Detections)
+_FILE = "detections.json"
 
 
 def frames_among(scene: Scene, wanted: Iterable[int] | None) -> list[int]:
@@ -47,33 +52,49 @@ def simulated(
         yield sample_of(number, number == frames[0], frame.state, rig, frame.images, scans)
 
 
+@dataclass(frozen=True)
+class Drive:
+    stage: str  # as progress calls it
+    samples: Callable[[], Iterable[Sample]]
+    inputs: object  # all that decides them
+
+
 class Runs:
     """`folder` keeps each drive's detections under a fingerprint of all that they depend on."""
 
-    def __init__(self, detector: Detector, folder: Path | None, trial: Sample) -> None:
-        self._detector, self._folder = detector, folder
+    def __init__(self, detector: Detector, folder: Path, trial: Sample) -> None:
+        self._detector, self._folder, self._rig = detector, folder, trial.rig
         self._used: list[Path] = []
         # Nobody knows which weights the user's own code loads, but other weights give another answer.
         self._key = fingerprint(detector.name, detector.fingerprint, None if detector.kind else detector(trial))
 
-    def over(self, samples: Iterable[Sample], inputs: object, step: Callable[[], None]) -> Detections:
-        """`inputs` is all that decides the samples. `step` is called before each."""
-        path = self._folder and self._folder / f"{fingerprint(self._key, inputs)}.json"
-        if path:
-            self._used.append(path)
-            with suppress(FileNotFoundError, ValidationError):
-                return _JSON.validate_json(path.read_bytes())
-        found = {}
-        for sample in samples:
-            step()
-            found[sample.frame] = self._detector(sample)
-        if path:
-            with atomic_file(path) as partial:
-                partial.write_bytes(_JSON.dump_json(found))
-        return found
+    def over(self, drives: Sequence[Drive], frames: int, pool: Pool, report: Report) -> list[Detections]:
+        jobs = [Job(drive.stage, index, (self._key, drive.inputs)) for index, drive in enumerate(drives)]
+        needs = Needs.to_draw(self._rig, frames)
+        needs = needs if self._detector.function is detect_in_scans else replace(needs, memory_bytes=UNKNOWN)
+        results = list(pool.map(partial(_detect, self._detector, drives, frames), jobs, self._folder, needs, report))
+        self._used += results
+        return [_read(result) for result in results]
 
     def finish(self) -> None:
         """The user's own code may change in ways that no fingerprint shows, so a later test runs it afresh."""
         if not self._detector.kind:
-            for path in self._used:
-                path.unlink(missing_ok=True)
+            for result in self._used:
+                shutil.rmtree(result, ignore_errors=True)
+
+
+def _detect(detector: Detector, drives: Sequence[Drive], frames: int, index: int, folder: Path, report: Report) -> None:
+    found: dict[int, list[Detection]] = {}
+    for sample in drives[index].samples():
+        report(drives[index].stage, len(found) / frames)
+        found[sample.frame] = detector(sample)
+    with atomic_file(folder / _FILE) as draft:
+        draft.write_bytes(_JSON.dump_json(found))
+
+
+def _read(result: Path) -> Detections:
+    try:
+        return _JSON.validate_json((result / _FILE).read_bytes())
+    except (FileNotFoundError, ValidationError):
+        shutil.rmtree(result)
+        raise InputError(f"{result}: held damaged detections, and is now removed; run the test again") from None

@@ -1,6 +1,7 @@
 """Rendering a suite: a folder for each condition, which appears once it is whole."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,8 +14,8 @@ from drivesim.evaluate.perception.detections import first_fault
 from drivesim.evaluate.perception.drives import frames_among
 from drivesim.evaluate.perception.stamps import differences, identity, read_json, write_json
 from drivesim.evaluate.perception.suite import Condition, Suite
-from drivesim.files import atomic_folder
-from drivesim.jobs.folders import own_folder
+from drivesim.jobs import Job, Needs, Pool, Report
+from drivesim.jobs.folders import clear, own_folder
 from drivesim.render.labels import label
 from drivesim.render.observe import observe
 from drivesim.scene.graph import Scene
@@ -27,7 +28,7 @@ _STAMP = "condition.json"
 
 
 @dataclass(frozen=True)
-class Job:
+class Rendering:
     """What the drives of a suite share."""
 
     scene: Scene
@@ -82,31 +83,33 @@ def render_suite(
     frames: Iterable[int] | None = None,
     labels: bool = False,
     seed: int = 0,
-    progress: Callable[[str, float], None] | None = None,
+    progress: Report | None = None,
+    pool: Pool | None = None,
 ) -> dict[str, Path]:
     """Render the conditions that `output` lacks, and return for each the path that the format's tools open."""
     if format not in WRITERS:
         raise InputError(f"format is {format!r}, but must be one of {', '.join(WRITERS)}")
     output, conditions = Path(output).expanduser(), {c.name: c for c in Suite.load(suite).conditions}
-    job = Job(scene, rig or scene.rig, frames_among(scene, frames), format, labels, seed)
-    setup = {**identity(scene, job.rig, seed), "frames": job.frames, "format": format, "labels": labels}
-    with own_folder(output, "suite"):
+    rendering = Rendering(scene, rig or scene.rig, frames_among(scene, frames), format, labels, seed)
+    setup = {**identity(scene, rendering.rig, seed), "frames": rendering.frames, "format": format, "labels": labels}
+    with own_folder(output, "suite") as private:
         stamps = dict(_finished(output, setup, conditions))
-        waiting = [condition for name, condition in conditions.items() if name not in stamps]
-
-        def report(index: int, share: float) -> None:
-            if progress:
-                progress(f"Rendering {waiting[index].name}", (index + share) / len(waiting))
-
-        for index, condition in enumerate(waiting):
-            with atomic_folder(output / condition.name) as folder:
-                path = job.write(folder, condition.weather, condition.shift_m, partial(report, index))
-                files = sorted(file for file in folder.rglob("*") if file.is_file())
-                sizes = {file.relative_to(folder).as_posix(): file.stat().st_size for file in files}
-                stamp = Stamp(setup=setup, condition=condition.record(), path=path.as_posix(), sizes=sizes)
-                write_json(folder / _STAMP, stamp.model_dump())
-            stamps[condition.name] = stamp
+        jobs = [Job(name, c, (setup, c.record())) for name, c in conditions.items() if name not in stamps]
+        needs = Needs.to_draw(rendering.rig, len(rendering.frames))
+        with closing((pool or Pool()).map(partial(_render, rendering, setup), jobs, private, needs, progress)) as done:
+            for job, result in zip(jobs, done, strict=True):
+                stamps[job.name] = Stamp.read(result.rename(output / job.name))
+        clear(private)
     return {name: output / name / stamps[name].path for name in conditions}
+
+
+def _render(rendering: Rendering, setup: dict[str, Any], condition: Condition, folder: Path, report: Report) -> None:
+    step = partial(report, f"Rendering {condition.name}")
+    path = rendering.write(folder, condition.weather, condition.shift_m, step)
+    files = sorted(file for file in folder.rglob("*") if file.is_file())
+    sizes = {file.relative_to(folder).as_posix(): file.stat().st_size for file in files}
+    stamp = Stamp(setup=setup, condition=condition.record(), path=path.as_posix(), sizes=sizes)
+    write_json(folder / _STAMP, stamp.model_dump())
 
 
 def _finished(output: Path, setup: dict[str, Any], conditions: dict[str, Condition]) -> Iterator[tuple[str, Stamp]]:

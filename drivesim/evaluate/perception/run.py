@@ -1,7 +1,9 @@
 """A detector under every condition of a suite."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
@@ -10,13 +12,14 @@ from drivesim.evaluate.perception.agreement import Agreement
 from drivesim.evaluate.perception.baseline import Baseline
 from drivesim.evaluate.perception.detections import SCORED, Box2D, Detections, Kind, class_of
 from drivesim.evaluate.perception.detectors import Detector, Function, load_detector
-from drivesim.evaluate.perception.drives import Runs, frames_among, simulated
+from drivesim.evaluate.perception.drives import Drive, Runs, frames_among, simulated
 from drivesim.evaluate.perception.results import Results
 from drivesim.evaluate.perception.scores import score
 from drivesim.evaluate.perception.stamps import identity
 from drivesim.evaluate.perception.suite import Suite
 from drivesim.evaluate.perception.tally import Thresholds
 from drivesim.evaluate.perception.truth import Truth
+from drivesim.jobs import Pool, Report, checkpoints
 from drivesim.logs.log import Log
 from drivesim.scene.graph import Scene
 from drivesim.sensors.rig import Rig
@@ -40,7 +43,8 @@ def perceive(
     log: Log | None = None,
     baseline: Baseline | None = None,
     cache: str | Path | None = None,
-    progress: Callable[[str, float], None] | None = None,
+    progress: Report | None = None,
+    pool: Pool | None = None,
 ) -> dict[str, Any]:
     """Scores in plain JSON types. Detections are kept in the folder `cache`, from which a stopped test resumes."""
     if against not in _AGAINST:
@@ -64,17 +68,19 @@ def perceive(
         baseline.require_same_test(setup, conditions)
     if isinstance(source, Detector):
         trial = next(simulated(scene, rig, numbers[:1], None, 0, seed))
-        runs, detections = Runs(source, Path(cache) if cache else None, trial), {}
         inputs = [setup[key] for key in ("scene", "rig", "seed", "version", "frames")]
-        total = len(numbers) * len(conditions) + 2 * len(agreement.frames if agreement else ())
-        for index, condition in enumerate(suite.conditions):
-            samples = simulated(scene, rig, numbers, condition.weather, condition.shift_m, seed)
-            step = _steps(report, f"Detecting in {condition.name}", index * len(numbers), total)
-            detections[condition.name] = runs.over(samples, (inputs, condition.weather, condition.shift_m), step)
-        if agreement:
-            agreement.detect(
-                runs, seed, _steps(report, "Comparing with the log", len(numbers) * len(conditions), total)
-            )
+        drives = []
+        for condition in suite.conditions:
+            air = condition.weather, condition.shift_m
+            samples = partial(simulated, scene, rig, numbers, *air, seed)
+            drives.append(Drive(f"Detecting in {condition.name}", samples, (inputs, air)))
+        share = 1 / (1 + 2 * len(agreement.frames if agreement else ()) / (len(numbers) * len(drives)))
+        with nullcontext(Path(cache)) if cache else checkpoints(None) as folder:
+            runs = Runs(source, folder, trial)
+            found = runs.over(drives, len(numbers), pool or Pool(), _part(report, 0, share))
+            detections = dict(zip(conditions, found, strict=True))
+            if agreement:
+                agreement.detect(runs, seed, _part(report, share, 1))
 
     report("Scoring", 1)
     truths = {shift_m: Truth(scene, rig, shift_m, numbers) for shift_m in {c.shift_m for c in suite.conditions}}
@@ -97,9 +103,8 @@ def perceive(
     }
 
 
-def _steps(report: Callable[[str, float], None], stage: str, done: int, total: int) -> Callable[[], None]:
-    counts = iter(range(done, total))
-    return lambda: report(stage, next(counts) / total)
+def _part(report: Report, start: float, end: float) -> Report:
+    return lambda stage, share: report(stage, start + (end - start) * share)
 
 
 def _kinds(known: Kind | None, rig: Rig, detections: Mapping[str, Detections]) -> Sequence[Kind]:

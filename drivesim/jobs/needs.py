@@ -1,0 +1,28 @@
+"""Roughly what one job takes, from which a pool decides how many to run at once."""
+
+import math
+from dataclasses import dataclass
+
+from drivesim.sensors.rig import Rig
+
+UNKNOWN = math.inf  # the memory of the user's own model, of which a computer runs one unless it is told otherwise
+
+_RAYS_PER_S = 1e7
+_BYTES_PER_RAY = 200
+
+
+@dataclass(frozen=True)
+class Needs:
+    memory_bytes: float
+    seconds: float
+    cores: int = 4  # that it keeps busy; a worker with fewer would cost memory and gain nothing
+
+    @classmethod
+    def to_draw(cls, rig: Rig, frames: int) -> "Needs":
+        """Of a scene that this process has loaded. A worker briefly holds that twice, as it unpacks it."""
+        import psutil
+
+        rays = sum(c.width_px * c.height_px for c in rig.cameras)
+        rays += sum(len(lidar.elevations_rad) * lidar.columns for lidar in rig.lidars)
+        memory_bytes = 2 * psutil.Process().memory_info().rss + rays * _BYTES_PER_RAY
+        return cls(memory_bytes, frames * (1e-3 + rays / _RAYS_PER_S), cls.cores if rays else 1)
