@@ -216,7 +216,7 @@ def test_kitti_odometry_without_poses_gets_them_from_its_scans(written, copy, mo
 
 @pytest.mark.parametrize(("folder", "sequence"), [("nuscenes", "61"), ("pandaset/001", None)])
 def test_a_real_frame_reconstructs_and_renders_every_sensor(shared, folder, sequence, monkeypatch):
-    monkeypatch.setattr("drivesim.fitting.evidence.MOST_PIXELS", 1_000_000)
+    monkeypatch.setattr("drivesim.fitting.long.plan.MOST_PIXELS", 1_000_000)
     log = open_log(shared / "logs" / folder, sequence)
     scene = reconstruct(log, steps=120)
     frame = observe(scene, scene.logged_state(next(iter(log.frames))))

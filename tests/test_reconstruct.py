@@ -108,7 +108,7 @@ def test_steps_with_a_seed_repeat_exactly(log, tmp_path):
 
 
 def test_a_log_with_too_many_pixels_is_trained_smaller_and_keeps_its_rig(log, monkeypatch):
-    monkeypatch.setattr("drivesim.fitting.evidence.MOST_PIXELS", 3 * 4 * 144 * 58)
+    monkeypatch.setattr("drivesim.fitting.long.plan.MOST_PIXELS", 3 * 4 * 144 * 58)
     scene = reconstruct(log, steps=150, frames=range(4))
     np.testing.assert_allclose(scene.rig.cameras[0].intrinsics, log.rig.cameras[0].intrinsics)
     assert psnr_db(front(scene, scene.logged_state(2)).images["front"], log.images["front"][2].load()) > 24

@@ -23,7 +23,6 @@ from drivesim.sensors.lidar import Lidar
 from drivesim.state.frame import Scan
 
 STATIC, EGO = -1, -2  # owners that are no actor
-MOST_PIXELS = 250_000_000  # of all images together; each takes about ten bytes
 _BOX_MARGIN_M = np.array([0.5, 0.4, 0.3])  # boxes are drawn tight, and miss mirrors, arms and bags
 _WHEEL_CLEARANCE_M = 0.12
 
@@ -64,12 +63,6 @@ class Evidence:
 
     def present(self, time_s: float) -> list[int]:
         return [index for index, track in enumerate(self.tracks) if track.present(time_s)]
-
-
-def image_scale(log: Log) -> float:
-    """How far a log's images have to be scaled down to fit in a laptop's memory."""
-    pixels = sum(c.width_px * c.height_px * len(log.images.get(c.name, ())) for c in log.rig.cameras)
-    return min((MOST_PIXELS / max(pixels, 1)) ** 0.5, 1.0)
 
 
 def in_memory(log: Log) -> Log:

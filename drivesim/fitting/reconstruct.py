@@ -4,17 +4,19 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from drivesim.errors import InputError
 from drivesim.fitting.budget import Budget, Progress
-from drivesim.fitting.evidence import image_scale
 from drivesim.fitting.kernels.photometric import MIN_WIDTH_PX
+from drivesim.fitting.long.plan import image_scale, plan
 from drivesim.fitting.stretch import Settings, fit_stretch
+from drivesim.jobs import Pool
 from drivesim.logs.log import Log
 from drivesim.scene.graph import Scene
 from drivesim.state.findings import chosen_degradations
 
-DEFAULT_MINUTES = 5.0
+DEFAULT_MINUTES = 5.0  # for each stretch
 
 
 def reconstruct(
@@ -30,24 +32,35 @@ def reconstruct(
     seed: int = 0,
     progress: Progress | None = None,
     started_s: float | None = None,
+    pool: Pool | None = None,
+    checkpoints: Path | None = None,
 ) -> Scene:
     """Fit a scene to a log, within `minutes` of `started_s` (monotonic; by default now), or for `steps` photos.
 
     `holdout=4` leaves out frames 3, 7, 11, ... Only `cameras` are read, though the scene keeps the whole rig. Without
     `boxes`, the log's tracks are ignored and all movers are found in its scans. `restore` is auto, off or the names of
     degradations to take out. `progress` is called with a stage's name and the share of the job done.
+
+    A long log is fitted in stretches, on the `pool`. Those that are finished are kept in the folder `checkpoints`, from
+    which the same call carries on after a kill.
     """
     _check(minutes, steps, holdout, seed)
     degradations = chosen_degradations(restore)
     started_s = time.monotonic() if started_s is None else started_s
-    budget = Budget(
-        None if steps is not None else started_s + 60 * (minutes or DEFAULT_MINUTES), progress or (lambda *_: None)
-    )
-    log = log.subset(frames, cameras)
+    log, pool = (log if boxes else replace(log, tracks=None)).subset(frames, cameras), pool or Pool()
     held_out = frozenset(frame for frame in log.frames if holdout and frame % holdout == holdout - 1)
     _check_data(log, held_out)
-    settings = Settings(held_out, degradations, seed, steps, minutes is None and steps is None, image_scale(log))
-    scene = fit_stretch(log if boxes else replace(log, tracks=None), settings, budget)
+    scale = image_scale(log, minutes and minutes * (pool.workers or 1))
+    settings = Settings(held_out, degradations, seed, steps, minutes is None and steps is None, scale)
+    stretches = plan(settings.scaled(log), held_out)
+    deadline_s = started_s + 60 * (minutes or DEFAULT_MINUTES * len(stretches))
+    budget = Budget(deadline_s if steps is None else None, progress or (lambda *_: None))
+    if len(stretches) == 1:
+        scene = fit_stretch(log, settings, budget)
+    else:
+        from drivesim.fitting.long.run import fit_long
+
+        scene = fit_long(log, stretches, settings, budget, pool, checkpoints)
     budget.report("Done", 1.0)
     return scene
 

@@ -40,8 +40,8 @@ class Settings:
     stops_early: bool  # once more steps would gain nothing
     image_scale: float
 
-    def read(self, log: Log) -> Log:
-        return in_memory(log.scaled(self.image_scale, MIN_WIDTH_PX))
+    def scaled(self, log: Log) -> Log:
+        return log.scaled(self.image_scale, MIN_WIDTH_PX)
 
 
 def fit_stretch(log: Log, settings: Settings, budget: Budget, aligned: Alignment | None = None) -> Scene:
@@ -49,7 +49,7 @@ def fit_stretch(log: Log, settings: Settings, budget: Budget, aligned: Alignment
     logged, scale = log.rig, settings.image_scale
     with threadpool_limits(1):  # BLAS threads would spin on the cores that the kernels need
         budget.stage("Reading the log" + (f", with images at {scale:.0%} of their size" if scale < 1 else ""), 0.01)
-        log = settings.read(log)
+        log = in_memory(settings.scaled(log))
         budget.stage("Placing the measurements" if aligned else "Refining poses", 0.02)
         evidence = diagnose(log, settings.held_out, settings.degradations, aligned)
         del log

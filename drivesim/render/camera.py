@@ -88,6 +88,7 @@ def draw_world(
 
 def render_depth(scene: Scene, state: WorldState, camera: Camera) -> np.ndarray:
     """float32 [height, width], in metres as `Camera.depth_m`. It is inf where the sky fills most of a pixel."""
+    scene, state, _ = scene.near(state)[0]
     drawing = draw_world(scene, state, camera, state.time_of(camera.name), depth=True)
     depth_m = np.full_like(drawing.alpha, np.inf)
     np.divide(drawing.alpha, drawing.image[3], out=depth_m, where=drawing.alpha > 0.5)

@@ -1,5 +1,7 @@
 """The one function that the command line, the environment and the demo all render through."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from drivesim.errors import InputError
@@ -24,6 +26,8 @@ def observe(
     rig, weather = rig or scene.rig, weather or Weather()
     if unknown := [track.name for track in state.actors if track.name not in scene.actors]:
         raise InputError(f"the scene has no actor named {', '.join(unknown)}")
+    if scene.stretches:
+        return _observe_stretches(scene, state, rig, weather, seed)
     now = {name: Conditions.of(weather, scene.recording, state.time_of(name)) for name in rig.sensors}
     frame = Frame(state, {}, {}, {}, frozenset(name for name in now if is_dropped(name, now[name], seed)))
     for camera in rig.cameras:
@@ -38,3 +42,17 @@ def observe(
         else:
             frame.sweeps[lidar.name] = render_sweep(scene, state, lidar, now[lidar.name], seed)
     return frame
+
+
+def _observe_stretches(scene: Scene, state: WorldState, rig: Rig, weather: Weather | None, seed: int) -> Frame:
+    """Over a border, cameras fade from one stretch to the next. Ranges cannot be mixed, and come from the nearer."""
+    import cv2
+
+    first, *others = scene.near(state)
+    frame = observe(first.scene, first.state, rig, weather, seed)
+    for other in others:
+        second = observe(other.scene, other.state, replace(rig, lidars=()), weather, seed)
+        for ours, theirs in ((frame.images, second.images), (frame.observed, second.observed)):
+            for name in ours:
+                ours[name] = cv2.addWeighted(ours[name], first.weight, theirs[name], other.weight, 0)
+    return replace(frame, state=state)

@@ -2,13 +2,15 @@
 
 import io
 import math
+import os
+import struct
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
 from tokenize import TokenError
-from typing import TypeVar
+from typing import IO, TypeVar
 
 import numpy as np
 
@@ -23,6 +25,7 @@ Shape = tuple[int, ...]
 Decoded = TypeVar("Decoded")
 
 MANIFEST = "scene.json"  # always the first part, so that even a cut-off file is recognised
+STRETCHES = "stretches.json"  # only a long scene has it
 MOST_EXPANSION = 128  # no part decodes to more than this many times its own size
 _WORTH_CODING_BYTES = 16384
 _CODED = b"coded\n"  # before the header, or NumPy would take the part for one of its own
@@ -35,14 +38,21 @@ def looks_like_scene(path: Path) -> bool:
     return start.startswith(b"PK\x03\x04") and start[30:] == MANIFEST.encode()
 
 
+def _entry(name: str) -> zipfile.ZipInfo:
+    entry = zipfile.ZipInfo(name)  # dated 1980, so that equal scenes give equal bytes
+    entry.create_system, entry.external_attr = 3, 0o644 << 16
+    return entry
+
+
 class Writer:
     def __init__(self, archive: zipfile.ZipFile) -> None:
         self._archive = archive
 
     def write(self, name: str, content: bytes | memoryview) -> None:
-        entry = zipfile.ZipInfo(name)  # dated 1980, so that equal scenes give equal bytes
-        entry.create_system, entry.external_attr = 3, 0o644 << 16
-        self._archive.writestr(entry, content)
+        self._archive.writestr(_entry(name), content)
+
+    def stream(self, name: str) -> IO[bytes]:
+        return self._archive.open(_entry(name), "w", force_zip64=True)
 
     def array(self, name: str, values: np.ndarray, types: Types = REAL) -> None:
         values = np.asarray(values)
@@ -76,6 +86,22 @@ class Reader:
             return self._archive.read(name)
         except KeyError:
             raise ValueError(f"{name} is missing") from None
+
+    def has(self, name: str) -> bool:
+        return name in self._archive.NameToInfo
+
+    def span(self, name: str) -> tuple[int, int]:
+        """Where in the file a part's bytes start, and how many they are."""
+        if not self.has(name) or not (file := self._archive.fp):
+            raise ValueError(f"{name} is missing")
+        entry = self._archive.getinfo(name)
+        file.seek(entry.header_offset + 26)  # the lengths of its name and of its extra field end its header
+        return entry.header_offset + 30 + sum(struct.unpack("<HH", file.read(4))), entry.file_size
+
+    def descriptor(self) -> int:
+        """Of the very file that is being read, for the caller to close."""
+        assert self._archive.fp
+        return os.dup(self._archive.fp.fileno())
 
     def has_array(self, name: str) -> bool:
         return f"{name}.npy" in self._archive.NameToInfo or self.has_coded(name)
@@ -147,10 +173,16 @@ def read_archive(path: Path) -> Iterator[Reader]:
         raise InputError(f"{path}: is empty")
     if not zipfile.is_zipfile(path):
         raise InputError(f"{path}: {'is cut off, or damaged at its end' if recognised else 'is not a scene file'}")
+    with read_zip(path, size, str(path), recognised) as parts:
+        yield parts
+
+
+@contextmanager
+def read_zip(file: Path | io.RawIOBase, size: int, name: str, recognised: bool = True) -> Iterator[Reader]:
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(file) as archive:
             if not recognised and MANIFEST not in archive.namelist():
-                raise InputError(f"{path}: is not a scene file")
+                raise InputError(f"{name}: is not a scene file")
             # With these two, the parts hold no more bytes than the file.
             if any(entry.compress_type != zipfile.ZIP_STORED for entry in archive.infolist()):
                 raise ValueError("it has compressed parts")
@@ -163,4 +195,4 @@ def read_archive(path: Path) -> Iterator[Reader]:
         raise
     except (zipfile.BadZipFile, ValueError, EOFError, OSError, RuntimeError, TokenError) as error:
         cause = str(error).partition("\n")[0][:200] or "a part ends early"
-        raise InputError(f"{path}: is damaged: {cause}") from None
+        raise InputError(f"{name}: is damaged: {cause}") from None

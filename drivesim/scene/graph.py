@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from drivesim.scene.response import Exposure, LidarResponse
 from drivesim.sensors.rig import Rig
 from drivesim.state.findings import Finding
 from drivesim.state.world import WorldState
+
+if TYPE_CHECKING:
+    from drivesim.scene.stretches.shelf import Shelf
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +58,12 @@ class Recording:
     findings: tuple[Finding, ...] = ()  # what degraded it, and was kept out of the scene
 
 
+class Near(NamedTuple):
+    scene: "Scene"  # without stretches
+    state: WorldState  # with only the actors that it draws
+    weight: float
+
+
 @dataclass(frozen=True, eq=False)
 class Scene:
     recording: Recording
@@ -65,6 +75,8 @@ class Scene:
     exposures: dict[str, Exposure] = field(default_factory=dict)  # by camera
     responses: dict[str, LidarResponse] = field(default_factory=dict)  # by LiDAR
     retired: tuple[int, ...] = ()  # the instance numbers of removed actors, which no other takes
+    # Of a long log. Its `ground` and `static` are then put together only if asked for, which reads the whole file.
+    stretches: "Shelf | None" = None
 
     @property
     def rig(self) -> Rig:
@@ -90,6 +102,14 @@ class Scene:
             ego = Trajectory(ego.times_s, pose(translation_m=rises_m) @ shifted.world_from_body)
         times_s = {name: times[frame] for name, times in recording.sensor_times_s.items() if frame in times}
         return WorldState(time_s, ego, self.tracks_at(time_s), times_s)
+
+    def near(self, state: WorldState) -> list[Near]:
+        """What draws a state: this scene; or the stretch of it that the ego is in, and over a border the other too."""
+        if self.stretches is None:
+            return [Near(self, state, 1.0)]
+        from drivesim.scene.stretches.near import near
+
+        return near(self, self.stretches, state)
 
     def save(self, path: str | Path) -> None:
         """Write one file, which replaces any that is there only once it is whole."""

@@ -1,8 +1,9 @@
 """How the log's own sensors departed from ideal ones. It is kept apart so that it stays out of the Gaussians."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from drivesim.compute.jit import inline
 from drivesim.scene.body import Body
@@ -28,6 +29,10 @@ class Exposure:
     @classmethod
     def ideal(cls) -> "Exposure":
         return cls(np.zeros(1), NEUTRAL_EXPOSURE[None], np.ones((3, 1)))
+
+    def against(self, gains: ArrayLike) -> "Exposure":
+        """What gives the same images once the scene's colours have been multiplied by three gains."""
+        return replace(self, settings=self.settings / np.append(gains, (1, 1, 1)))
 
     def at(self, time_s: float) -> np.ndarray:
         return np.array([np.interp(time_s, self.times_s, column) for column in self.settings.T])

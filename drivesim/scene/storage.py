@@ -5,6 +5,7 @@ To store one more number, add it to its record in manifest.py. To store one more
 
 import zipfile
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from pydantic import ValidationError
@@ -14,39 +15,57 @@ from drivesim.files import atomic_file
 from drivesim.geometry.boxes import Track
 from drivesim.geometry.ground import HeightField
 from drivesim.geometry.trajectory import Trajectory
-from drivesim.scene.archive import BOOL, BYTE, LEVEL, MANIFEST, SHORT, SINGLE, Reader, Writer, read_archive
+from drivesim.scene.archive import BOOL, BYTE, LEVEL, MANIFEST, SHORT, SINGLE, STRETCHES, Reader, Writer, read_archive
 from drivesim.scene.body import Body
 from drivesim.scene.coding.spectra import TILE_PX, analyse, synthesise, tiles_of
 from drivesim.scene.graph import Actor, Recording, Scene, Sky
-from drivesim.scene.manifest import VERSION, ActorRecord, Header, Manifest, ResponseRecord
+from drivesim.scene.manifest import VERSION, ActorRecord, Header, Manifest, Record, ResponseRecord, TerrainRecord
 from drivesim.scene.node_storage import VISUAL, read_gaussians, read_node, write_gaussians, write_node
 from drivesim.scene.response import RANGE_BINS, VEIL_BANDS, VEIL_STRIPS, Exposure, LidarResponse
 from drivesim.sensors.camera import Camera
 from drivesim.sensors.lidar import Lidar
 from drivesim.sensors.rig import Rig, Vehicle
 
+_Record = TypeVar("_Record", bound=Record)
+
 
 def save_scene(scene: Scene, path: str | Path) -> None:
     """Write one file, which replaces any that is there only once it is whole."""
     with atomic_file(Path(path).expanduser()) as partial, zipfile.ZipFile(partial, "w") as archive:
         try:
-            _write(Writer(archive), scene)
+            if scene.stretches is None:
+                write_scene(Writer(archive), scene)
+            else:
+                from drivesim.scene.stretches.storage import write_long
+
+                write_long(Writer(archive), scene, scene.stretches)
         except ValueError as error:
             raise InputError(f"{path}: not written, because the scene is not valid: {_cause(error)}") from None
 
 
 def load_scene(path: str | Path) -> Scene:
     with read_archive(Path(path).expanduser()) as parts:
-        text = parts.read(MANIFEST)
-        try:
-            if (version := Header.model_validate_json(text).version) > VERSION:
-                raise InputError(
-                    f"{path}: is a version {version} scene, but this drivesim reads up to {VERSION}; upgrade drivesim"
-                )
-            manifest = Manifest.model_validate_json(text)
-        except ValidationError as error:
-            raise ValueError(_cause(error)) from None
-        return _read(parts, manifest)
+        scene = read_scene(parts, path)
+        if not parts.has(STRETCHES):
+            return scene
+        from drivesim.scene.stretches.storage import read_long
+
+        return read_long(parts, scene, Path(path).expanduser())
+
+
+def read_scene(parts: Reader, path: str | Path) -> Scene:
+    if (version := read_record(parts, MANIFEST, Header).version) > VERSION:
+        raise InputError(
+            f"{path}: is a version {version} scene, but this drivesim reads up to {VERSION}; upgrade drivesim"
+        )
+    return _read(parts, read_record(parts, MANIFEST, Manifest))
+
+
+def read_record(parts: Reader, name: str, kind: type[_Record]) -> _Record:
+    try:
+        return kind.model_validate_json(parts.read(name))
+    except ValidationError as error:
+        raise ValueError(_cause(error)) from None
 
 
 def _cause(error: ValueError) -> str:
@@ -56,7 +75,7 @@ def _cause(error: ValueError) -> str:
     return f"{'.'.join(map(str, first['loc'])) or MANIFEST}: {first['msg']}"
 
 
-def _write(parts: Writer, scene: Scene) -> None:
+def write_scene(parts: Writer, scene: Scene) -> None:
     recording, rig = scene.recording, scene.rig
     manifest = Manifest.of(
         recording,
@@ -137,9 +156,6 @@ def _read(parts: Reader, manifest: Manifest) -> Scene:
         for k, lidar in enumerate(manifest.lidars)
     )
     rig, ego = Rig(cameras, lidars, Vehicle(**dict(manifest.vehicle))), _read_path(parts, "ego")
-    heights_m = parts.array("terrain/heights_m", None, None)
-    if min(heights_m.shape) < 2:
-        raise ValueError("terrain/heights_m is smaller than 2 x 2")
     actors = {}
     for k, actor in enumerate(manifest.actors):
         track = Track(actor.name, actor.label, actor.size_m, _read_path(parts, f"actors/{k}"))
@@ -149,7 +165,7 @@ def _read(parts: Reader, manifest: Manifest) -> Scene:
         recording=Recording(
             manifest.name, rig, ego, *times, manifest.held_out, _read_drivable(parts), manifest.findings
         ),
-        terrain=HeightField(heights_m=heights_m, **dict(manifest.terrain)),
+        terrain=read_terrain(parts, "terrain", manifest.terrain),
         sky=Sky(read_gaussians(parts, "sky/visual", VISUAL), manifest.sky_colour),
         ground=read_node(parts, "ground"),
         static=read_node(parts, "static"),
@@ -161,6 +177,13 @@ def _read(parts: Reader, manifest: Manifest) -> Scene:
             for k, (name, response) in enumerate(manifest.responses.items())
         },
     )
+
+
+def read_terrain(parts: Reader, folder: str, record: TerrainRecord) -> HeightField:
+    heights_m = parts.array(f"{folder}/heights_m", None, None)
+    if min(heights_m.shape) < 2:
+        raise ValueError(f"{folder}/heights_m is smaller than 2 x 2")
+    return HeightField(heights_m=heights_m, **dict(record))
 
 
 def _read_drivable(parts: Reader) -> tuple[np.ndarray, ...]:

@@ -198,6 +198,8 @@ class DriveEnv(gymnasium.Env[Observation, Any]):
         if self.rig.cameras or self.rig.lidars:
             frame = observe(self.scene, self.world_state, self.rig, episode.weather, episode.seed)
             observation, observed = spaces.sensor_entries(frame), frame.observed_share
+            # Or environments that share a long scene would push each other's stretches out of memory.
+            self._stretches = self.scene.stretches and self.scene.stretches.loaded.recent
         observation["ego"] = spaces.ego_entry(ego, self.rig.vehicle)
         observation["route"] = world.route.ahead(ego, state.place.along_m)
         return observation, {

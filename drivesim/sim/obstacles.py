@@ -21,6 +21,9 @@ _NO_TURN = np.ones(1, complex)
 
 def _solid_points_m(scene: Scene, vehicle: Vehicle) -> np.ndarray:
     """x, y and height above the terrain."""
+    if shelf := scene.stretches:
+        found = (_solid_points_m(stretch, vehicle) for stretch in shelf)
+        return np.concatenate([points_m[shelf.owner(points_m[:, :2]) == k] for k, points_m in enumerate(found)])
     gaussians = scene.static.lidar if scene.static.lidar.count else scene.static.visual
     means_m = np.column_stack([gaussians.column(k) for k in range(MEAN.start, MEAN.stop)]).astype(float)
     means_m = means_m[gaussians.column(OPACITY) > 0]

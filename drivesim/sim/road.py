@@ -1,7 +1,7 @@
 """Maps of where one may drive, how far it is to the nearest obstacle, and which ground the log observed."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import cv2
 import numpy as np
@@ -10,9 +10,13 @@ from drivesim.scene.gaussians import LOG_SCALE, SEEN_FROM, Gaussians
 from drivesim.scene.graph import Scene
 from drivesim.sim.kerbs import road_edges_m
 from drivesim.sim.kernels.shapes import CELL_M, Map
+from drivesim.sim.mosaic import Mosaic
 from drivesim.sim.obstacles import Obstacles, corridor
 from drivesim.sim.plane import as_xy
 from drivesim.sim.route import Route
+
+if TYPE_CHECKING:
+    from drivesim.scene.stretches.shelf import Shelf
 
 _AROUND_M = 45.0  # the maps reach this far from the route
 _BEHIND_M, _BEYOND_M, _STATION_M = 10.0, 30.0, 0.5
@@ -28,9 +32,14 @@ class Road(NamedTuple):
     observed: Map  # 1 or 0
 
     @classmethod
-    def of(cls, scene: Scene, route: Route, obstacles: Obstacles) -> "Road":
-        """The drivable area is the log's map if it has one, and always holds the logged car's own way."""
-        stations_m = np.arange(-_BEHIND_M, route.length_m + _BEYOND_M, _STATION_M)
+    def of(cls, scene: Scene, route: Route, obstacles: Obstacles, first: bool = True, last: bool = True) -> "Road":
+        """The drivable area is the log's map if it has one, and always holds the logged car's own way.
+
+        It runs on behind the `first` stretch of a drive, and beyond the `last`.
+        """
+        if scene.stretches:
+            return cls._of_stretches(scene.stretches, obstacles)
+        stations_m = np.arange(-_BEHIND_M * first, route.length_m + _BEYOND_M * last, _STATION_M)
         canvas, way = _Canvas(route.at(np.append(0, stations_m.clip(0, route.length_m)))[0]), corridor(scene, 0.0)
         corners_m = np.array([1, 1, -1, -1]) * way.half_m.real + np.array([1j, -1j, -1j, 1j]) * way.half_m.imag
         driven = _distance_m(canvas.filled((way.centre_m[:, None] + way.heading[:, None] * corners_m)[::2]))
@@ -47,6 +56,17 @@ class Road(NamedTuple):
         observed = np.minimum(_distance_m(canvas.marked(measured_m)), driven) <= _WITNESS_M
         # A scene with no ground at all says nothing about what its log saw.
         return cls(canvas.map(margin_m), clearance_m, canvas.map(observed | (not len(measured_m))))
+
+    @classmethod
+    def _of_stretches(cls, shelf: "Shelf", obstacles: Obstacles) -> "Road":
+        mosaics = Mosaic(-_AROUND_M, np.maximum), Mosaic(_AROUND_M, np.minimum), Mosaic(0.0, np.maximum)
+        for k, stretch in enumerate(shelf):
+            route = Route(stretch.recording.ego.at(np.array(list(stretch.recording.frames.values()))))
+            for mosaic, own in zip(
+                mosaics, cls.of(stretch, route, obstacles, k == 0, k == len(shelf) - 1), strict=True
+            ):
+                mosaic.add(own)
+        return cls(*(mosaic.map() for mosaic in mosaics))
 
 
 def _measured_m(scene: Scene) -> np.ndarray:
@@ -71,7 +91,7 @@ class _Canvas:
         self._origin_m, self._shape = complex(*low_m), tuple(np.ceil((high_m - low_m) / CELL_M).astype(int))
 
     def map(self, values: np.ndarray) -> Map:
-        return Map(self._origin_m, values.astype(np.float32))
+        return Map(self._origin_m, np.zeros((1, 1), np.int32), values.astype(np.float32)[None])
 
     def marked(self, points_m: np.ndarray) -> np.ndarray:
         nodes, marks = np.rint(as_xy(points_m - self._origin_m) / CELL_M).astype(np.intp), np.zeros(self._shape, bool)

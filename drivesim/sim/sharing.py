@@ -36,6 +36,8 @@ def share(scene: Scene) -> list[Path]:
     """
     from filelock import FileLock
 
+    if scene.stretches:  # each worker is somewhere else, and loads what it needs
+        return []
     nodes, folder = [scene.ground, scene.static, *(a.node for a in scene.actors.values())], cache_dir() / "shared"
     parts = [scene.sky.visual, *(part for node in nodes for part in (node.visual, node.lidar))]
     paths = []

@@ -32,7 +32,7 @@ class Site:
     def of(cls, scene: Scene, vehicle: Vehicle | None = None) -> "Site":
         vehicle, known = vehicle or scene.rig.vehicle, _sites.setdefault(scene.static, {})
         # Equal by identity. The ground's Gaussians stand for its node, which may be the one that this is kept under.
-        key = scene.recording, scene.terrain, scene.ground.visual, scene.ground.lidar, vehicle
+        key = scene.recording, scene.terrain, scene.stretches or (scene.ground.visual, scene.ground.lidar), vehicle
         if key not in known:
             known[key] = cls(scene, vehicle)
         return known[key]

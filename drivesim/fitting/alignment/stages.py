@@ -74,7 +74,7 @@ def _align(log: Log, held_out: frozenset[int], find_tracks: Finder | None) -> Al
     biases_m, tracks = biases(clouds, motion), [carried(track, log.ego, motion.ego) for track in log.tracks or ()]
     rough = motion.ego
     found = find_tracks(_scans_alone(log, scans, biases_m, motion)) if find_tracks else ()
-    found = [track for track in found if not any(_same_thing(track, known) for known in tracks)]
+    found = [track for track in found if not any(same_thing(track, known) for known in tracks)]
     tracks, annotated = tracks + found, len(tracks)
 
     clouds = surfels(
@@ -111,7 +111,7 @@ def _align(log: Log, held_out: frozenset[int], find_tracks: Finder | None) -> Al
     )
 
 
-def _same_thing(found: Track, annotated: Track) -> bool:
+def same_thing(found: Track, annotated: Track) -> bool:
     times_s = np.array([time_s for time_s in found.path.times_s if annotated.present(time_s)])
     if not len(times_s):
         return False

@@ -32,6 +32,7 @@ def label(
     flow_s = _frame_gap_s(scene, state.time_s) if flow_s is None else flow_s
     if not np.isfinite(flow_s):
         raise InputError(f"flow_s must be a finite number of seconds, not {flow_s}")
+    scene, state, _ = scene.near(state)[0]
     clear = observe(scene, state, rig.select(lidar.name for lidar in rig.lidars), Weather())
     legend = Legend.of(scene, state)
     sweeps = {lidar.name: label_sweep(scene, state, lidar, legend, clear.sweeps[lidar.name]) for lidar in rig.lidars}

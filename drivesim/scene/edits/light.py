@@ -25,6 +25,8 @@ _maps: WeakKeyDictionary[Gaussians, np.ndarray] = WeakKeyDictionary()
 
 def light_along(scene: Scene, path: Trajectory) -> Colour:
     """The usual colour of the ground around a path."""
+    if shelf := scene.stretches:
+        scene = shelf.ask(int(shelf.owner(path.positions_m[len(path.times_s) // 2, :2]))).result()
     ground, terrain = scene.ground.visual, scene.terrain
     if ground not in _maps:
         groups = ground.groups

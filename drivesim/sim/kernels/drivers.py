@@ -23,7 +23,13 @@ def _safe_speed_m_s(gap_m: float, leader_m_s: float) -> float:
 
 @kernel
 def _react(
-    knots: np.ndarray, bodies: np.ndarray, own: int, wary: bool, origin_m: complex, margins_m: np.ndarray
+    knots: np.ndarray,
+    bodies: np.ndarray,
+    own: int,
+    wary: bool,
+    origin_m: complex,
+    tiles: np.ndarray,
+    margins_m: np.ndarray,
 ) -> float:
     """Follow, yield and overtake. Gives the speed that it wants."""
     me = bodies[own]
@@ -40,7 +46,7 @@ def _react(
     dawdles = abs(velocity_m_s) < free_m_s / 2 and abs(velocity_m_s.imag) < 0.5
     if me["steers"] and me["lane_m"] == 0 and dawdles:
         for lane_m in (LANE_M, -LANE_M):
-            if lane_exists(knots, me, lane_m, gap_m + _PASSING_M, origin_m, margins_m):
+            if lane_exists(knots, me, lane_m, gap_m + _PASSING_M, origin_m, tiles, margins_m):
                 standstill_m = _PULLING_OUT_M
                 if lane_is_clear(knots, bodies, own, lane_m, gap_m + _PASSING_M):
                     me["lane_m"] = lane_m
@@ -78,7 +84,13 @@ def _leaves(me: Body, ego: Body) -> bool:
 
 @kernel
 def drive(
-    knots: np.ndarray, bodies: np.ndarray, time_s: float, duration_s: float, origin_m: complex, margins_m: np.ndarray
+    knots: np.ndarray,
+    bodies: np.ndarray,
+    time_s: float,
+    duration_s: float,
+    origin_m: complex,
+    tiles: np.ndarray,
+    margins_m: np.ndarray,
 ) -> None:
     """Move all actors on from `time_s`, in place. The last body is the ego, and the map is of the drivable area."""
     ego = bodies[-1]
@@ -97,7 +109,7 @@ def drive(
             if not me["present"] and ego["disturbed"] and apart_m(outline(me), outline(ego)) < _STANDSTILL_M:
                 me["lag_s"], me["disturbed"] = me["lag_s"] + duration_s, True
                 continue
-            wanted_m_s = _react(knots, bodies, own, wary, origin_m, margins_m)
+            wanted_m_s = _react(knots, bodies, own, wary, origin_m, tiles, margins_m)
         elif me["behaviour"] == ADVERSARIAL:
             wanted_m_s = _hunt(me, ego)
         if free_m_s < 0.05:

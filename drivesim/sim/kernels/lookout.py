@@ -66,11 +66,20 @@ def in_the_way(knots: np.ndarray, bodies: np.ndarray, own: int, reach_m: float, 
 
 @kernel
 def lane_exists(
-    knots: np.ndarray, me: Body, lane_m: float, reach_m: float, origin_m: complex, margins_m: np.ndarray
+    knots: np.ndarray,
+    me: Body,
+    lane_m: float,
+    reach_m: float,
+    origin_m: complex,
+    tiles: np.ndarray,
+    margins_m: np.ndarray,
 ) -> bool:
     for step in range(int(reach_m) + 1):
         centre_m, yaw_rad, _ = on_course(knots, me, knots["along_m"], me["along_m"] + step)
-        if value_at(origin_m, margins_m, shifted(me, centre_m, yaw_rad, lane_m, 0.0).centre_m) < me["half_m"].imag:
+        if (
+            value_at(origin_m, tiles, margins_m, shifted(me, centre_m, yaw_rad, lane_m, 0.0).centre_m)
+            < me["half_m"].imag
+        ):
             return False
     return True
 

@@ -34,27 +34,30 @@ apart_m = inline(separation_m)
 
 
 class Map(NamedTuple):
-    """Values on a grid of `CELL_M`. Those at its edges hold beyond them."""
+    """Values on a grid of `CELL_M`, in tiles, which can be shared. Those at its edges hold beyond them."""
 
     origin_m: complex  # of node [0, 0]
-    values: np.ndarray  # float32 [along x, along y]
+    tiles: np.ndarray  # int32 [along x, along y]: into `values`
+    values: np.ndarray  # float32 [tiles, along x, along y]. Neighbours both have the nodes on their border
 
     def at(self, points_m: np.ndarray) -> np.ndarray:
-        return _values(self.origin_m, self.values, points_m.ravel()).reshape(points_m.shape)
+        return _values(*self, points_m.ravel()).reshape(points_m.shape)
 
 
 @inline
-def value_at(origin_m: complex, values: np.ndarray, point_m: complex) -> float:
-    node = (point_m - origin_m) * (1 / CELL_M)
-    x, y = min(max(node.real, 0.0), values.shape[0] - 1.001), min(max(node.imag, 0.0), values.shape[1] - 1.001)
-    i, j = int(x), int(y)
-    low = values[i, j] + (values[i, j + 1] - values[i, j]) * (y - j)
-    return low + (values[i + 1, j] + (values[i + 1, j + 1] - values[i + 1, j]) * (y - j) - low) * (x - i)
+def value_at(origin_m: complex, tiles: np.ndarray, values: np.ndarray, point_m: complex) -> float:
+    node, long, wide = (point_m - origin_m) * (1 / CELL_M), values.shape[1] - 1, values.shape[2] - 1
+    x = min(max(node.real, 0.0), tiles.shape[0] * long - 0.001)
+    y = min(max(node.imag, 0.0), tiles.shape[1] * wide - 0.001)
+    k, i, j = tiles[int(x) // long, int(y) // wide], int(x) % long, int(y) % wide
+    x, y = x - int(x), y - int(y)
+    low = values[k, i, j] + (values[k, i, j + 1] - values[k, i, j]) * y
+    return low + (values[k, i + 1, j] + (values[k, i + 1, j + 1] - values[k, i + 1, j]) * y - low) * x
 
 
 @kernel
-def _values(origin_m: complex, values: np.ndarray, points_m: np.ndarray) -> np.ndarray:
+def _values(origin_m: complex, tiles: np.ndarray, values: np.ndarray, points_m: np.ndarray) -> np.ndarray:
     found = np.empty(len(points_m))
     for k in range(len(points_m)):
-        found[k] = value_at(origin_m, values, points_m[k])
+        found[k] = value_at(origin_m, tiles, values, points_m[k])
     return found

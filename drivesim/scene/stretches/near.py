@@ -1,0 +1,47 @@
+"""The plain scenes that draw one state of a long one."""
+
+import math
+from dataclasses import replace
+
+from drivesim.errors import InputError
+from drivesim.scene.graph import Near, Node, Scene
+from drivesim.scene.stretches.shelf import KINDS, Shelf
+from drivesim.scene.stretches.way import Choice
+from drivesim.state.world import WorldState
+
+_DRAWN_WITHIN_M = 200.0  # of the ego, for actors that are not part of the stretch
+_GOOD_ENOUGH = 0.25  # of an actor's best look
+
+
+def near(scene: Scene, shelf: Shelf, state: WorldState) -> list[Near]:
+    """The stretch that comes next starts loading."""
+    world_from_ego = state.ego.at(state.time_s)
+    eye_m, found = world_from_ego[:3, 3].tolist(), []
+    for choice in shelf.way.choose(world_from_ego, state.time_s):
+        loading = shelf.ask(choice.stretch)
+        if choice.weight:
+            found.append(_plain(scene, shelf, state, eye_m, choice, loading.result()))
+    return found
+
+
+def _plain(scene: Scene, shelf: Shelf, state: WorldState, eye_m: list[float], choice: Choice, own: Scene) -> Near:
+    actors, drawn = dict(scene.actors), []
+    for track in state.actors:
+        if (actor := actors.get(name := track.name)) is None:
+            raise InputError(f"the scene has no actor named {name}")
+        unedited = shelf.gave(name, actor.node)
+        if unedited and name in own.actors:
+            # A mover may come much nearer than it did in this stretch of the log.
+            good = (actor.parked or shelf.share_seen(name, kind, choice.stretch) > _GOOD_ENOUGH for kind in KINDS)
+            nodes = [own.actors[name].node if enough else actor.node for enough in good]
+            actors[name] = replace(actor, node=Node(nodes[0].visual, nodes[1].lidar))
+        elif unedited and actor.parked and track is actor.track:
+            continue  # out of sight, or so far off that it is part of the scenery
+        elif math.dist(track.path.at(state.time_s)[:3, 3], eye_m) > _DRAWN_WITHIN_M:
+            continue
+        drawn.append(track)
+    # Exposure answers the place, and not the clock.
+    exposures = {name: replace(e, times_s=e.times_s + choice.late_s) for name, e in own.exposures.items()}
+    recording = replace(scene.recording, findings=own.recording.findings)
+    plain = replace(own, recording=recording, actors=actors, exposures=exposures, retired=scene.retired)
+    return Near(plain, replace(state, actors=tuple(drawn)), choice.weight)
