@@ -16,6 +16,7 @@ from drivesim.geometry.poses import invert, pose
 from drivesim.scene import edits
 from drivesim.scene.stretches.held import HeldFile
 from drivesim.sim.site import Site
+from drivesim.viewer.hiding import without
 
 FRAMES = 21
 
@@ -170,6 +171,11 @@ def test_edits_hold_in_every_stretch_and_are_saved(scene, tmp_path):
     for frame in (1, 19):
         before, after, again = (front(own, own.logged_state(frame)) for own in (scene, edited, loaded))
         assert psnr_db(before, after) < 40 and psnr_db(after, again) > 50
+
+
+def test_the_viewer_can_hide_the_world_of_every_stretch(scene):
+    hidden, state = without(scene, frozenset({"static", "ground", "sky"})), replace(at_border(scene), actors=())
+    assert front(hidden, state).max() < 60 < front(scene, state).mean()
 
 
 def test_the_whole_world_holds_each_place_once(scene):

@@ -1,6 +1,7 @@
 """A scene with nodes of its graph switched off."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +13,8 @@ _VOID = (0.06, 0.075, 0.1)
 
 def without(scene: Scene, hidden: frozenset[str]) -> Scene:
     """Of the sky, the ground and the static world, only those that are not named."""
+    if scene.stretches and hidden:
+        return replace(scene, stretches=scene.stretches.shown_as(partial(without, hidden=hidden)))
     if "sky" in hidden:
         scene = replace(scene, sky=Sky(_emptied(scene.sky.visual), _VOID))
     if hidden - {"sky"}:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Literal
@@ -23,7 +24,7 @@ from drivesim.scene.stretches.way import Way
 Kind = Literal["visual", "lidar"]
 Source = Gaussians | Callable[[], Gaussians]
 KINDS: tuple[Kind, ...] = "visual", "lidar"
-_KEPT_STRETCHES, _KEPT_LOOKS = 3, 32
+_KEPT_STRETCHES, _KEPT_LOOKS, _KEPT_WHOLES = 3, 32, 4
 
 
 class Detail(Record):
@@ -63,7 +64,8 @@ class Shelf:
         self.file, self._spans, self.records, self.way = file, spans, records, way
         self.loaded: Cache[Scene] = Cache(_KEPT_STRETCHES)
         self._looks: Cache[Node] = Cache(_KEPT_LOOKS)
-        self._wholes: Cache[Gaussians] = Cache(4)
+        self._wholes: Cache[Gaussians] = Cache(_KEPT_WHOLES)
+        self._change: Callable[[Scene], Scene] | None = None
         self._best: dict[tuple[str, Kind], int] = {}
         for k, record in enumerate(records):
             for key in ((name, kind) for name in record.actors for kind in KINDS):
@@ -78,6 +80,12 @@ class Shelf:
 
     def ask(self, stretch: int) -> Future[Scene]:
         return self.loaded.ask(stretch, partial(self._load, stretch))
+
+    def shown_as(self, change: Callable[[Scene], Scene]) -> "Shelf":
+        """A shelf that draws each stretch changed. It still saves them as they are."""
+        other = copy(self)
+        other.loaded, other._wholes, other._change = Cache(_KEPT_STRETCHES), Cache(_KEPT_WHOLES), change
+        return other
 
     def window(self, stretch: int) -> Window:
         return Window(self.file, *self._spans[stretch])
@@ -116,10 +124,12 @@ class Shelf:
         """An actor's node as reconstruction left it. In its place, a stretch may draw what it saw itself."""
         if (name, "visual") not in self._best:
             raise ValueError(f"no stretch has the actor {name}")
-        return LazyNode(partial(self._best_look, name, "visual"), partial(self._best_look, name, "lidar"), (self, name))
+        return LazyNode(
+            partial(self._best_look, name, "visual"), partial(self._best_look, name, "lidar"), (self.file, name)
+        )
 
     def gave(self, name: str, node: Node) -> bool:
-        return isinstance(node, LazyNode) and node.origin == (self, name)
+        return isinstance(node, LazyNode) and node.origin == (self.file, name)
 
     def share_seen(self, name: str, kind: Kind, stretch: int) -> float:
         """How much of an actor a stretch saw, against the one that saw the most."""
@@ -142,7 +152,8 @@ class Shelf:
             _brighten(visual, gains)
         red, green, blue = np.multiply(scene.sky.colour, gains).tolist()
         exposures = {name: exposure.against(gains) for name, exposure in scene.exposures.items()}
-        return replace(scene, sky=Sky(scene.sky.visual, (red, green, blue)), exposures=exposures)
+        scene = replace(scene, sky=Sky(scene.sky.visual, (red, green, blue)), exposures=exposures)
+        return self._change(scene) if self._change else scene
 
 
 def _brighten(visual: Gaussians, gains: Sequence[float]) -> None:
