@@ -115,7 +115,7 @@ _DERIVATIVES: dict[Any, Callable[..., Values]] = {
 }
 
 
-def _history(results: Values) -> list[Term]:
+def history(results: Values) -> list[Term]:
     """Every term that the results depend on, in the order they were made."""
     found: dict[int, Term] = {}
     waiting = list(results)
@@ -138,7 +138,7 @@ def pull_back(results: Values, result_gradients: Values, inputs: Values) -> tupl
                 gradients[term.number] = gradients[term.number] + amount if term.number in gradients else amount
 
     give(results, result_gradients)
-    for term in reversed(_history(results)):
+    for term in reversed(history(results)):
         if term.number in gradients and term.operation in _DERIVATIVES:
             give(term.operands, _DERIVATIVES[term.operation](gradients[term.number], term, *term.operands))
     return tuple(gradients.get(term.number, 0.0) for term in inputs)
@@ -158,7 +158,11 @@ def _type_of(result: Any) -> Any:
     return types.uint64 if isinstance(result, Term) and result.operation in instructions.CONDITIONS else PLANE
 
 
-def lanewise(formula: Callable[..., Any], variant: str = "") -> Builtin:
+class Lanewise(Builtin):
+    formula: Callable[..., Any]  # for a GPU's kernels
+
+
+def lanewise(formula: Callable[..., Any], variant: str = "") -> Lanewise:
     """Make a formula callable from kernels, where it works on 16 lanes at once.
 
     Arguments are planes, scalars and nested tuples of them. Results are planes, and conditions come back as one bit
@@ -195,7 +199,7 @@ def lanewise(formula: Callable[..., Any], variant: str = "") -> Builtin:
             return value_of(result) if kind == PLANE else instructions.lane_bits(builder, value_of(result))
 
         bind(inputs, signature.args, cgutils.make_anonymous_struct(builder, arguments))
-        for term in _history(list(_leaves(results))):
+        for term in history(list(_leaves(results))):
             if term.operation is not None:
                 values[term.number] = instructions.EMITTERS[term.operation](builder, *map(value_of, term.operands))
         return pack(results)
@@ -203,7 +207,9 @@ def lanewise(formula: Callable[..., Any], variant: str = "") -> Builtin:
     def result(*kinds: Any) -> Any:
         return _type_of(record(*map(types.unliteral, kinds))[1])
 
-    return Builtin(f"{formula.__name__}_{variant}", result, emit)
+    made = Lanewise(f"{formula.__name__}_{variant}", result, emit)
+    made.formula = formula
+    return made
 
 
 def constants(*numbers: float) -> Builtin:

@@ -60,3 +60,15 @@ def kernel(function: Function, variant: str = "") -> Function:
 def inline(function: Function) -> Function:
     """A helper that only kernels call. It may take arrays but not allocate them, which spares reference counting."""
     return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function))
+
+
+# Helpers that use these two, and no other test of a value, can also be `traced` into a GPU's kernels.
+@inline
+def pick(test: Any, a: Any, b: Any) -> Any:
+    return a if test else b
+
+
+@inline
+def possibly(test: Any) -> Any:
+    """For leaving a loop early, which a GPU's kernel does not."""
+    return test

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, wraps
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from drivesim.compute import gpu
 from drivesim.compute.buffers import scratch
 from drivesim.compute.formula import Term, Value, Values, add_planes, constants, lanewise
 from drivesim.compute.jit import kernel
@@ -62,7 +63,12 @@ def planewise(formula: Callable[..., Values]) -> Callable[..., np.ndarray]:
     def run(*arguments: Any) -> np.ndarray:
         arrays, settings = arguments[:-1], arguments[-1]
         example[:] = example or settings[:1]
-        shape, rows = arrays[0].shape[1:], np.array([flatten(setting) for setting in settings], np.float32)
+        numbers = [flatten(setting) for setting in settings]
+        if gpu.current() and any(map(gpu.on_device, arrays)):
+            from drivesim.compute.gpu import launch
+
+            return cast(np.ndarray, launch.planewise(apply, arrays, numbers))
+        shape, rows = arrays[0].shape[1:], np.array(numbers, np.float32)
         function, outputs = build(tuple(map(len, arrays)), rows.shape[1])
         size = math.prod(shape)
         results = scratch((outputs, max(size, LANES)))

@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 import numba
 
+from drivesim.compute import gpu
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -88,7 +90,7 @@ if hasattr(os, "register_at_fork"):
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Results in order. The caller works too, and threads that are out of work join in nested calls."""
     jobs = list(items)
-    if min(len(jobs), THREADS) < 2:
+    if min(len(jobs), THREADS) < 2 or gpu.current():  # one thread feeds a GPU
         return [function(job) for job in jobs]
     batch = _Batch(function, jobs)
     _pool().run(batch)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from drivesim.compute import gpu
+
 _GROUND_WITHIN_M, _GROUND_CELLS = 14.0, 30
 
 
@@ -21,7 +23,7 @@ class HeightField:
         position = np.clip(np.subtract(xy_m, self.origin_m) / self.spacing_m, 0, last)
         node = np.minimum(position.astype(np.intp), last - 1)
         i, j, x, y = node[..., 0], node[..., 1], position[..., 0] - node[..., 0], position[..., 1] - node[..., 1]
-        z = self.heights_m
+        z = gpu.beside(self.heights_m, position)
         return (z[i, j] * (1 - y) + z[i, j + 1] * y) * (1 - x) + (z[i + 1, j] * (1 - y) + z[i + 1, j + 1] * y) * x
 
     def normal(self, xy_m: np.ndarray) -> np.ndarray:

@@ -63,7 +63,7 @@ class Blender:
             return alpha, np.where(still_open, weight, 0.0), np.where(still_open, behind, -abs(transmittance))
         return alpha, weight, behind
 
-    def _blend(self, state: Values, row: Values, ray: Values) -> Values:
+    def blend(self, state: Values, row: Values, ray: Values) -> Values:
         log_alpha, values = self.hit(row, ray)
         _, weight, behind = self.step(state[0], log_alpha)
         sums = [total + weight * value for total, value in zip(state[1:], values, strict=False)]
@@ -71,7 +71,7 @@ class Blender:
             sums.append(np.where((state[0] > 0.5) & (weight > 0), values[0], state[-1]))
         return behind, *sums
 
-    def _unblend(self, state: Values, sums: Values, row: Values, ray: Values, pulls: Values) -> tuple[Values, Values]:
+    def unblend(self, state: Values, sums: Values, row: Values, ray: Values, pulls: Values) -> tuple[Values, Values]:
         """Also front to back: what lies behind a splat is the pixel's final value less what has been passed."""
         log_alpha, values = self.hit(row, ray)
         alpha, weight, behind = self.step(state[0], log_alpha)
@@ -99,7 +99,7 @@ class Blender:
 
     @cached_property
     def forward(self) -> Callable[..., None]:
-        blend, block_bits = lanewise(self._blend, self.name), lanewise(self._block_bits, self.name)
+        blend, block_bits = lanewise(self.blend, self.name), lanewise(self._block_bits, self.name)
         outputs, rays_size = self.outputs, self.ray_planes * LANES
         read_state, read_ray = plane_reader(outputs + 1), plane_reader(self.ray_planes)
         state_size = (outputs + 1) * LANES
@@ -161,7 +161,7 @@ class Blender:
 
     @cached_property
     def backward(self) -> Callable[..., None]:
-        unblend, channels, rays_size = lanewise(self._unblend, self.name), self.channels, self.ray_planes * LANES
+        unblend, channels, rays_size = lanewise(self.unblend, self.name), self.channels, self.ray_planes * LANES
         read_state, read_pulls, read_ray = plane_reader(2), plane_reader(channels), plane_reader(self.ray_planes)
         state_size = (2 + channels) * LANES
         sums_size = self.learned + len(self.statistics([0.0] * ROW, 0.0))

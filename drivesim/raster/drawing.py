@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from drivesim.compute import gpu
 from drivesim.compute.buffers import scratch
 from drivesim.compute.simd import LANES
 from drivesim.compute.threads import THREADS, parallel_map
@@ -49,7 +50,17 @@ class _Job(NamedTuple):
 
 
 class Drawing:
-    """Draws layers into `image` [channels, height, width] and `alpha` [height, width] when constructed."""
+    """Draws layers into `image` [channels, height, width] and `alpha` [height, width] when constructed.
+
+    While a GPU is in use, this makes a `DeviceDrawing`.
+    """
+
+    def __new__(cls, *arguments: Any) -> Any:
+        if gpu.current():
+            from drivesim.raster.gpu.drawing import DeviceDrawing
+
+            return DeviceDrawing(*arguments)
+        return super().__new__(cls)
 
     def __init__(
         self,

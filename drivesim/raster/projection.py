@@ -44,16 +44,16 @@ class Projector:
         row = (*splat.row, *(0.0,) * (ROW - len(splat.row)))
         return row, [edge_px * (1 / TILE_PX) for edge_px in splat.window_px], (splat.depth_m,), splat.visible
 
-    def _unproject(self, gaussian: Values, settings: Values, by_row: Values) -> tuple[Values, Values]:
+    def unproject(self, gaussian: Values, settings: Values, by_row: Values) -> tuple[Values, Values]:
         row, learned = self.project(gaussian, settings).row, self.learned
         gradients = pull_back(row[:learned], by_row[:learned], (*gaussian, *settings[: self.learned_settings]))
-        drawn = self._drawn(by_row)  # the other lanes may hold anything, NaN included
+        drawn = self.drawn(by_row)  # the other lanes may hold anything, NaN included
         gradients = tuple(np.where(drawn, gradient, 0.0) for gradient in gradients)
         by_settings = gradients[len(gaussian) :]
         statistics = by_row[learned : learned + self.statistics]
         return (*gradients[: len(gaussian)], *statistics), (*by_settings, *(0.0,) * (LANES - len(by_settings)))
 
-    def _drawn(self, by_row: Values) -> Value:
+    def drawn(self, by_row: Values) -> Value:
         return sum(abs(gradient) for gradient in by_row[: self.learned + self.statistics]) > 0
 
     @cached_property
@@ -87,7 +87,7 @@ class Projector:
 
     @cached_property
     def backward(self) -> Callable[..., None]:
-        unproject, drawn = lanewise(self._unproject, self.name), lanewise(self._drawn, self.name)
+        unproject, drawn = lanewise(self.unproject, self.name), lanewise(self.drawn, self.name)
         read, write, read_settings = self.read, self.write, scalar_reader(self.settings)
         zero = constants(0.0)
 

@@ -1,4 +1,4 @@
-"""`gsplat.rasterization` for the CPU, under torch autograd."""
+"""`gsplat.rasterization` for the CPU or a GPU, under torch autograd."""
 
 import math
 from functools import cache
@@ -8,11 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from drivesim.compute import gpu
 from drivesim.compute.buffers import scratch
 from drivesim.compute.formula import Value, Values, dot
 from drivesim.compute.simd import record_reader, record_writer
 from drivesim.compute.threads import parallel_map
 from drivesim.errors import InputError
+from drivesim.extras import require
 from drivesim.raster import pinhole
 from drivesim.raster.blending import MIN_ALPHA, Blender
 from drivesim.raster.drawing import Drawing, Layer
@@ -117,6 +119,16 @@ class _Splatting(torch.autograd.Function):
         return None, None, None, None, by_pose, *map(torch.from_numpy, gradients)
 
 
+def _splat(projector: Projector, camera: Pinhole, min_radius_px: float, learning: bool, *tensors: Tensor) -> Any:
+    if not (tensors[0].is_cuda or gpu.current()):
+        return _Splatting.apply(projector, camera, min_radius_px, learning, *tensors)
+    for module in ("triton", "gsplat"):
+        require(module, "cuda", "rasterize on a GPU")
+    from drivesim.raster.gpu.autograd import DeviceSplatting
+
+    return DeviceSplatting.apply(projector, _blender(projector.learned - ELLIPSE), camera, min_radius_px, *tensors)
+
+
 def _stack(tensors: list[Tensor]) -> Tensor:
     return tensors[0][None] if len(tensors) == 1 else torch.stack(tensors)
 
@@ -125,8 +137,8 @@ def _check_shape(name: str, tensor: Tensor, *allowed: tuple[int | str, ...]) -> 
     """A letter in a shape stands for any size."""
     if not isinstance(tensor, Tensor):
         raise InputError(f"{name} must be a torch tensor, not {type(tensor).__name__}")
-    if tensor.device.type != "cpu":
-        raise InputError(f"{name} is on {tensor.device}; rasterize runs on the CPU only")
+    if tensor.device.type not in ("cpu", "cuda"):
+        raise InputError(f"{name} is on {tensor.device}; rasterize runs on the CPU or with CUDA")
     for shape in allowed:
         if len(shape) == tensor.ndim and all(
             isinstance(a, str) or a == b for a, b in zip(shape, tensor.shape, strict=True)
@@ -186,6 +198,9 @@ def rasterize(
     _check_shape("Ks", Ks, (cameras, 3, 3))
     if backgrounds is not None and "RGB" in render_mode:
         _check_shape("backgrounds", backgrounds, (cameras, colors.shape[-1]))
+    others = quats, scales, opacities, colors, viewmats, backgrounds
+    if any(tensor is not None and tensor.device != means.device for tensor in others):
+        raise InputError(f"means is on {means.device}, and the other tensors must be too")
     if sh_degree is not None and not (sh_degree >= 0 and (sh_degree + 1) ** 2 <= colors.shape[-2]):
         raise InputError(f"sh_degree {sh_degree} does not fit {colors.shape[-2]} coefficients")
     if render_mode not in ("RGB", "D", "ED", "RGB+D", "RGB+ED") or rasterize_mode not in ("classic", "antialiased"):
@@ -219,9 +234,7 @@ def rasterize(
             projector = _projector(
                 chunk.shape[1] if sh_degree is None else 3, sh_degree, depth, rasterize_mode != "classic"
             )
-            part, alpha = _Splatting.apply(
-                projector, camera, min_radius_px, learning, pose, *geometry, chunk.contiguous()
-            )
+            part, alpha = _splat(projector, camera, min_radius_px, learning, pose, *geometry, chunk.contiguous())
             parts.append(part)
         images.append(parts[0] if len(parts) == 1 else torch.cat(parts, -1))
         coverages.append(alpha)

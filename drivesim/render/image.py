@@ -3,6 +3,7 @@
 import numpy as np
 from numba import float32
 
+from drivesim.compute import gpu
 from drivesim.compute.buffers import scratch
 from drivesim.compute.jit import inline, kernel
 from drivesim.compute.threads import parallel_for
@@ -13,6 +14,7 @@ _develop, _edges = inline(camera.develop), inline(pattern.edges)
 _NO_PATTERN = np.zeros((4, 3, 0, 0), np.int8)
 
 
+@gpu.twin("drivesim.render.gpu.twins")
 def record(planes: np.ndarray, alpha: np.ndarray, tone: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     """uint8 [height, width, 3]. A pattern belongs to one grid of pixels, and is left out on any other."""
     height, width = alpha.shape

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from drivesim.compute import gpu
 from drivesim.compute.buffers import scratch
 from drivesim.compute.threads import parallel_map
 from drivesim.geometry.poses import invert, pose, rotation_from_vector
@@ -66,11 +67,17 @@ def draw_sector(
     sweep_from_parts = sweep_from_world @ np.array([path.at(ends_s) for path in paths])
     settings = formulas.settings(lidar, columns, sweep_from_parts, sector.head_from_sensor @ invert(sweep_from_sensor))
     layers = [Layer(part.at(time_s).groups, part.count, row) for part, row in zip(parts, settings, strict=True)]
-    rays, motion = scratch(sector.rays.shape), formulas.linear_motion(sweep_from_sensor).astype(np.float32)
-    nominal, measured, fired = (table.reshape(-1, *table.shape[2:]) for table in (sector.rays, measured, rays))
-    formulas.fire_rays(nominal, measured, motion, fired)
+    rays = _fired(gpu.resident(sector.rays), gpu.resident(measured), formulas.linear_motion(sweep_from_sensor))
     planes = scratch((formulas.BLENDER.outputs + 1, lidar.beams, columns))
     return Drawing(formulas.PROJECTOR, formulas.BLENDER, layers, rays, planes[:-1], planes[-1])
+
+
+@gpu.twin("drivesim.render.gpu.twins")
+def _fired(nominal: Rays, measured: Rays, motion: np.ndarray) -> Rays:
+    rays = scratch(nominal.shape)
+    nominal, measured, fired = (table.reshape(-1, *table.shape[2:]) for table in (nominal, measured, rays))
+    formulas.fire_rays(nominal, measured, motion.astype(np.float32), fired)
+    return rays
 
 
 def surface(drawing: Drawing) -> tuple[np.ndarray, np.ndarray]:
@@ -97,7 +104,7 @@ def render_clear_sweep(scene: Scene, state: WorldState, lidar: Lidar, true_mount
     response = scene.responses.get(lidar.name)
     if response is None or not scene.rig.carries(lidar):
         response = LidarResponse.ideal(lidar.beams, lidar.columns)
-    sweep = RangeImage(*np.empty((2, lidar.beams, lidar.columns), np.float32))
+    sweep = RangeImage(*gpu.zeros((2, lidar.beams, lidar.columns)))
 
     def render(sector: Sector) -> None:
         drawing = draw_sector(sector, ego, state.time_of(lidar.name), parts, paths, sector.unmeasured)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from drivesim.compute import gpu
 from drivesim.compute.formula import mix
 from drivesim.raster.drawing import Drawing
 from drivesim.render.camera import AS_RECORDED, Look, draw_world
@@ -86,7 +87,7 @@ class Instant:
         scene, conditions, camera, layers = self.scene, self.conditions, self.camera, self.drawing.image
         eye_m, day, left = self.world_from_camera[:3, 3], daylight(conditions), np.exp(-self.sky_depth)
         aim = self.world_from_camera[:3].ravel(), 1 / SKY_RANGE_M
-        aimed = shading.aim(unit_rays(camera.grid), layers[shading.INVERSE_RANGE, None], [aim])
+        aimed = shading.aim(gpu.resident(unit_rays(camera.grid)), layers[shading.INVERSE_RANGE, None], [aim])
         rays, ground = aimed[:3], layers[shading.GROUND]
         marks = ground_marks(scene, eye_m, rays, aimed[3], ground, self.seed)
         setting = shading.Setting(
@@ -100,7 +101,7 @@ class Instant:
         )
         extinction_per_m = self.air.fog_per_m + self.air.shower_per_m
         shining = [Shining(lamp, extinction_per_m) for lamp in lamps.lighting + sun]
-        lamplight = illuminate(rays, surfaces, shining) if shining else np.zeros((6, *ground.shape), np.float32)
+        lamplight = illuminate(rays, surfaces, shining) if shining else gpu.zeros((6, *ground.shape))
         shaded = shading.shade(layers, self.drawing.alpha[None], rays, marks, surfaces, lamplight, [setting])
         if lamps.lighting and extinction_per_m:
             small = quartered(aimed)

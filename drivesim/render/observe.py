@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from drivesim.compute import gpu
+from drivesim.compute.gpu import choice
 from drivesim.errors import InputError
 from drivesim.render.photo import render_image
 from drivesim.render.sweep import render_sweep
@@ -17,13 +19,26 @@ from drivesim.weather.faults import is_dropped
 
 
 def observe(
-    scene: Scene, state: WorldState, rig: Rig | None = None, weather: Weather | None = None, seed: int = 0
+    scene: Scene,
+    state: WorldState,
+    rig: Rig | None = None,
+    weather: Weather | None = None,
+    seed: int = 0,
+    *,
+    device: str = "cpu",
+    tensors: bool = False,
 ) -> Frame:
     """What a rig's sensors record in a state of the world. It changes nothing, and equal arguments give equal bytes.
 
-    The rig and the weather default to those of the recording. One `seed` holds for a whole drive.
+    The rig and the weather default to those of the recording. One `seed` holds for a whole drive. `device` is cpu, cuda
+    or auto. With `tensors`, the frame holds torch tensors on that device in place of NumPy arrays.
     """
-    rig, weather = rig or scene.rig, weather or Weather()
+    with gpu.using(choice.torch_device(device)):
+        frame = _frame(scene, state, rig or scene.rig, weather or Weather(), seed)
+        return frame.converted(gpu.as_tensor if tensors else gpu.hosted) if tensors or gpu.current() else frame
+
+
+def _frame(scene: Scene, state: WorldState, rig: Rig, weather: Weather, seed: int) -> Frame:
     if unknown := [track.name for track in state.actors if track.name not in scene.actors]:
         raise InputError(f"the scene has no actor named {', '.join(unknown)}")
     if scene.stretches:

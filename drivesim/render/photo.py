@@ -41,7 +41,7 @@ def render_image(
         if len(parts) > 1:
             light /= len(parts)
         planes, white_lux = _through_lens(light, camera, conditions, seed)
-        alpha, gap, body_brightness = observed, np.zeros(3), min((conditions.lux / white_lux) ** (1 / 2.2), 1)
+        alpha, gap, body_brightness = observed, np.zeros(3), np.minimum((conditions.lux / white_lux) ** (1 / 2.2), 1)
     else:
         planes, alpha, gap = first.drawing.image, first.drawing.alpha, first.gap_colour
 

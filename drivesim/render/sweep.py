@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from drivesim.compute import gpu
 from drivesim.render.lidar import render_clear_sweep
 from drivesim.scene.graph import Scene
 from drivesim.sensors.lidar import Lidar
@@ -43,7 +44,7 @@ def _in_weather(
     time_s = state.time_of(lidar.name)
     world_from_sensor = (state.ego.at(time_s) @ mount).astype(np.float32)
     eye_m, rays = world_from_sensor[:3, 3].astype(float), np.tensordot(world_from_sensor[:3, :3], lidar.rays[1], (1, 2))
-    on_ground = np.zeros_like(clear.range_m)
+    rays, on_ground = gpu.placed(rays), np.zeros_like(clear.range_m)
     if conditions.water_mm or conditions.snow_cover:
         points_m = np.moveaxis(rays * clear.range_m, 0, 2) + eye_m
         on_ground[:] = points_m[..., 2] - scene.terrain.height_m(points_m[..., :2]) < _ON_GROUND_M

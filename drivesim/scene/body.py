@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from drivesim.compute import gpu
+
 
 @dataclass(frozen=True, eq=False)
 class Body:
@@ -27,7 +29,13 @@ class Body:
 
         colours, cover = self._layer(*observed.shape[::-1])
         rows = slice(-len(cover), None)
-        image[rows] = cv2.blendLinear(cv2.convertScaleAbs(colours, alpha=brightness), image[rows], cover, 1 - cover)
+        if gpu.on_device(image):
+            colours, cover = gpu.resident(colours), gpu.resident(cover)
+            image[rows] = np.rint(
+                np.rint(colours * brightness) * cover[..., None] + image[rows] * (1 - cover[..., None])
+            )
+        else:
+            image[rows] = cv2.blendLinear(cv2.convertScaleAbs(colours, alpha=brightness), image[rows], cover, 1 - cover)
         observed[rows] += cover * (1 - observed[rows])
 
     def hidden(self, width_px: int, height_px: int, margin_px: int = 1) -> np.ndarray:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from drivesim.compute import gpu
 from drivesim.compute.jit import inline
 from drivesim.scene.body import Body
 
@@ -95,4 +96,5 @@ class LidarResponse:
         return bins + RANGE_BINS * np.arange(len(range_m), dtype=np.int32)[:, None]
 
     def reported(self, intensity: np.ndarray, cells: np.ndarray) -> np.ndarray:
-        return intensity * self.intensity_gains.take(cells) + self.intensity_offsets.take(cells)
+        gains, offsets = (gpu.placed(table) for table in (self.intensity_gains, self.intensity_offsets))
+        return intensity * gains.take(cells) + offsets.take(cells)

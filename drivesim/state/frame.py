@@ -1,6 +1,8 @@
 """What sensors record."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -47,5 +49,16 @@ class Frame:
 
     @property
     def observed_share(self) -> float:
-        """The mean of `observed` over all cameras; 1 with none."""
-        return float(np.mean([pixels.mean() for pixels in self.observed.values()] or 1.0))
+        """The mean of `observed` over all cameras; 1 with none. Of tensors it is a tensor, which is not waited for."""
+        means: list[Any] = [pixels.mean() for pixels in self.observed.values()]
+        share = sum(means) / len(means) if means else 1.0
+        return float(share) if isinstance(share, np.generic) else share
+
+    def converted(self, convert: Callable[[Any], Any]) -> "Frame":
+        """With each array passed through a function."""
+
+        def each(arrays: dict[str, Any]) -> dict[str, Any]:
+            return {name: None if array is None else convert(array) for name, array in arrays.items()}
+
+        sweeps = {name: RangeImage(**each(vars(sweep))) for name, sweep in self.sweeps.items()}
+        return replace(self, images=each(self.images), sweeps=sweeps, observed=each(self.observed))

@@ -6,6 +6,7 @@ from typing import TypeVar
 import cv2
 import numpy as np
 
+from drivesim.compute import gpu
 from drivesim.geometry.poses import nudge
 from drivesim.sensors.camera import Camera
 from drivesim.sensors.lidar import Lidar
@@ -41,6 +42,11 @@ def dead_beams(lidar: Lidar, conditions: Conditions, seed: int) -> np.ndarray:
 
 def transmitted(image: np.ndarray, conditions: Conditions) -> np.ndarray:
     """An image after a narrow link: scaled down, compressed, and scaled up again."""
+    return _narrowed(image, conditions) if conditions.resolution_scale < 1 or conditions.jpeg_quality <= 100 else image
+
+
+@gpu.on_host
+def _narrowed(image: np.ndarray, conditions: Conditions) -> np.ndarray:
     size = image.shape[1::-1]
     if conditions.resolution_scale < 1:
         small = [max(round(side * conditions.resolution_scale), 1) for side in size]

@@ -3,10 +3,12 @@
 import cv2
 import numpy as np
 
+from drivesim.compute import gpu
 from drivesim.compute.formula import ramp
 from drivesim.sensors.camera import Camera
 from drivesim.weather.chance import stream, texture
 from drivesim.weather.conditions import Conditions
+from drivesim.weather.planes import blurred, doubled, filtered, halved, sampled
 
 APERTURE_M = 0.006 / 1.8  # a 6 mm lens at f/1.8
 _NEAREST_M = 2.0  # what is nearer is blurred more than it should be, if the focus is nearer still
@@ -28,16 +30,15 @@ def defocus(planes: np.ndarray, diameter_px: float) -> None:
     """Through a disc, in place."""
     radius = int(diameter_px / 2 + 1)
     disc = np.clip(diameter_px / 2 + 0.5 - np.hypot(*np.mgrid[-radius : radius + 1, -radius : radius + 1]), 0, 1)
-    for plane in planes:
-        plane[:] = cv2.filter2D(plane, -1, disc / disc.sum())
+    planes[:] = filtered(planes, disc / disc.sum())
 
 
 def overlay(small: np.ndarray, saturation: float, name: str, conditions: Conditions, seed: int) -> np.ndarray:
     """From the light [3, height, width]: the light to add, and as a fourth plane the share of the image to keep."""
-    light = np.ascontiguousarray(small.transpose(1, 2, 0))
-    added = np.zeros((*light.shape[:2], 4), np.float32)
+    light = small.transpose(1, 2, 0).copy()
+    added = gpu.zeros((*light.shape[:2], 4))
     added[..., 3] = 1
-    if (excess := np.maximum(light - saturation, 0)).any():
+    if gpu.on_device(excess := np.maximum(light - saturation, 0)) or excess.any():
         added[..., :3] = _glare(excess) * (_GLARE * (1 + 3 * conditions.dirt + 2 * conditions.lens_drops))
     if conditions.lens_drops:
         _add_drops(added, np.minimum(light, 20 * saturation), name, conditions, seed)
@@ -48,10 +49,10 @@ def overlay(small: np.ndarray, saturation: float, name: str, conditions: Conditi
 
 def _glare(light: np.ndarray) -> np.ndarray:
     """A little less into each wider octave, so the veil falls somewhat faster than the square of the angle."""
-    near = cv2.GaussianBlur(light, (0, 0), 1.0)
+    near = blurred(light, 1.0)
     if min(light.shape[:2]) < 4:
         return near
-    return near + 0.55 * cv2.pyrUp(_glare(cv2.pyrDown(light)), dstsize=light.shape[1::-1])
+    return near + 0.55 * doubled(_glare(halved(light)), *light.shape[1::-1])
 
 
 def _cover(added: np.ndarray, colours: np.ndarray, cover: np.ndarray) -> None:
@@ -62,7 +63,7 @@ def _cover(added: np.ndarray, colours: np.ndarray, cover: np.ndarray) -> None:
 def _add_drops(added: np.ndarray, light: np.ndarray, name: str, conditions: Conditions, seed: int) -> None:
     """Each lands, creeps down and dries. It shows a wide view, upside down."""
     (height, width), rng = light.shape[:2], stream(seed, f"drops on {name}")
-    blurred = cv2.GaussianBlur(light, (0, 0), 0.012 * width)
+    soft = blurred(light, 0.012 * width)
     phases, leaps = rng.random(_DROP_SLOTS) + conditions.elapsed_s / _DROP_LIFE_S, rng.random((2, _DROP_SLOTS, 3))
     for slot, phase in enumerate(phases[: int(np.ceil(conditions.lens_drops * _DROP_SLOTS))]):
         (x, y, size), age = (leaps[0, slot] + phase // 1 * leaps[1, slot]) % 1, phase % 1
@@ -74,7 +75,7 @@ def _add_drops(added: np.ndarray, light: np.ndarray, name: str, conditions: Cond
         )
         if rows.start < rows.stop and columns.start < columns.stop:
             down, across = np.mgrid[rows, columns].astype(np.float32) - np.array([y, x], np.float32)[:, None, None]
-            seen = cv2.remap(blurred, float(x) - 3 * across, float(y) - 3 * down, 1, borderMode=cv2.BORDER_REFLECT)
+            seen = sampled(soft, float(x) - 3 * across, float(y) - 3 * down)
             strength = 0.8 * ramp(age, 1.0, 0.7) * min(conditions.lens_drops * _DROP_SLOTS - slot, 1)
             _cover(added[rows, columns], seen, strength * ramp(np.hypot(across, down / 1.15) / radius, 1.1, 0.6))
 
@@ -87,7 +88,6 @@ def _add_dirt(added: np.ndarray, light: np.ndarray, name: str, dirt: float, seed
         : max(len(noise) * height // max(width, height), 1), : max(len(noise) * width // max(width, height), 1)
     ]
     level = cv2.resize(noise, (width, height), interpolation=cv2.INTER_CUBIC) + np.linspace(-0.4, 0.4, height)[:, None]
-    level = cv2.GaussianBlur(level, (0, 0), 0.006 * width) + 2.6 * dirt - 2.4
-    blurred = cv2.GaussianBlur(light, (0, 0), 0.015 * width)
-    _cover(added, blurred * (1.0, 0.92, 0.78), min(4 * dirt, 1) * 0.7 * ramp(level, -1.8, 0.4))
+    level = blurred(level, 0.006 * width) + 2.6 * dirt - 2.4
+    _cover(added, blurred(light, 0.015 * width) * (1.0, 0.92, 0.78), min(4 * dirt, 1) * 0.7 * ramp(level, -1.8, 0.4))
     _cover(added, light.mean((0, 1)) * _MUD, min(4 * dirt, 1) * 0.95 * ramp(level, -0.3, 1.0))

@@ -5,9 +5,11 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from numba import uint32
 from scipy import ndimage
 from scipy.spatial import KDTree
 
+from drivesim.compute import gpu
 from drivesim.compute.buffers import scratch
 from drivesim.compute.formula import Value, Values, mix, ramp
 from drivesim.compute.jit import inline, kernel
@@ -18,6 +20,7 @@ from drivesim.weather.chance import TEXTURE_PX, texture
 
 WATER_INDEX = 1.33
 SOAKED_MM = 1.2  # a road's texture is under water from here on
+LEAST_GROUND = 0.02  # of a pixel, for it to have marks
 _TEXELS_PER_M = 6.0, 23.0  # of the hollows, and of the grain
 _LANE_M, _TRACK_M = 3.5, 1.6
 _maps: WeakKeyDictionary[Node, tuple[np.ndarray, np.ndarray]] = WeakKeyDictionary()  # by `static`, which edits share
@@ -109,17 +112,24 @@ def ground_marks(
 
     On it, the range is taken to the terrain, as that of blended Gaussians would let puddles swim.
     """
-    terrain, size = scene.terrain, range_m.size
-    marks, grid = scratch((len(Marks._fields), *range_m.shape)), (*terrain.origin_m, 1 / terrain.spacing_m)
+    place = tuple(map(float, (*eye_m, *scene.terrain.origin_m, 1 / scene.terrain.spacing_m)))
+    return _marked(rays, range_m, on_ground, place, _road_maps(scene)[1], _textures(seed))
+
+
+@gpu.twin("drivesim.weather.gpu.twins")
+def _marked(
+    rays: np.ndarray, range_m: np.ndarray, on_ground: np.ndarray, place: Values, maps: np.ndarray, textures: np.ndarray
+) -> np.ndarray:
+    marks, size = scratch((len(Marks._fields), *range_m.shape)), range_m.size
     planes = rays.reshape(3, size), range_m.ravel(), on_ground.ravel(), marks.reshape(-1, size)
-    parallel_for(_mark, size, *planes, tuple(eye_m), grid, _road_maps(scene)[1], _textures(seed), grain=32768)
+    parallel_for(_mark, size, *planes, place, maps, textures, grain=32768)
     return marks
 
 
 @inline
 def _sample(table: np.ndarray, x: float, y: float, channel: int) -> float:
     x, y = min(max(x, 0.0), table.shape[0] - 1.001), min(max(y, 0.0), table.shape[1] - 1.001)
-    i, j = np.uint32(x), np.uint32(y)
+    i, j = uint32(x), uint32(y)
     low = _mix(table[i, j, channel], table[i, j + 1, channel], y - j)
     return _mix(low, _mix(table[i + 1, j, channel], table[i + 1, j + 1, channel], y - j), x - i)
 
@@ -133,6 +143,21 @@ def _noise(textures: np.ndarray, x_m: float, y_m: float, channel: int) -> float:
 _mix = inline(mix)
 
 
+@inline
+def marks_at(ray: Values, rough_m: float, on_ground: float, place: Values, maps: Value, textures: Value) -> Values:
+    """`place` is the eye, then the maps' origin and their nodes per metre."""
+    eye_x_m, eye_y_m, eye_z_m, west_m, south_m, per_m = place
+    x_m, y_m = eye_x_m + ray[0] * rough_m, eye_y_m + ray[1] * rough_m
+    # A step of Newton's method, damped where the ray skims the ground.
+    gap_m = _sample(maps, (x_m - west_m) * per_m, (y_m - south_m) * per_m, 0) - eye_z_m - ray[2] * rough_m
+    range_m = rough_m + on_ground * gap_m * ray[2] / (ray[2] ** 2 + 0.002)
+    x_m, y_m = eye_x_m + ray[0] * range_m, eye_y_m + ray[1] * range_m
+    x, y = (x_m - west_m) * per_m, (y_m - south_m) * per_m
+    hollow = _noise(textures, x_m, y_m, 0) / (1 + (range_m / 60) ** 2)  # or it would sparkle far off
+    grain = _noise(textures, x_m, y_m, 1) / (1 + (range_m / 20) ** 2)
+    return max(range_m, 0.1), hollow, grain, _sample(maps, x, y, 1), _sample(maps, x, y, 2), _sample(maps, x, y, 3)
+
+
 @kernel
 def _mark(
     first: int,
@@ -141,23 +166,13 @@ def _mark(
     ranges_m: np.ndarray,
     on_ground: np.ndarray,
     marks: np.ndarray,
-    eye_m: Values,
-    grid: Values,
+    place: Values,
     maps: np.ndarray,
     textures: np.ndarray,
 ) -> None:
     marks[0, first:last], marks[1:, first:last] = ranges_m[first:last], 0
     for n in range(first, last):
-        if on_ground[n] > 0.02:
-            x_m, y_m = eye_m[0] + rays[0, n] * ranges_m[n], eye_m[1] + rays[1, n] * ranges_m[n]
-            floor_m = _sample(maps, (x_m - grid[0]) * grid[2], (y_m - grid[1]) * grid[2], 0)
-            # A step of Newton's method, damped where the ray skims the ground.
-            gap_m = floor_m - eye_m[2] - rays[2, n] * ranges_m[n]
-            range_m = ranges_m[n] + on_ground[n] * gap_m * rays[2, n] / (rays[2, n] ** 2 + 0.002)
-            x_m, y_m = eye_m[0] + rays[0, n] * range_m, eye_m[1] + rays[1, n] * range_m
-            x, y = (x_m - grid[0]) * grid[2], (y_m - grid[1]) * grid[2]
-            marks[0, n] = max(range_m, 0.1)
-            for channel in range(1, 4):
-                marks[2 + channel, n] = _sample(maps, x, y, channel)
-            marks[1, n] = _noise(textures, x_m, y_m, 0) / (1 + (range_m / 60) ** 2)  # or it would sparkle far off
-            marks[2, n] = _noise(textures, x_m, y_m, 1) / (1 + (range_m / 20) ** 2)
+        if on_ground[n] > LEAST_GROUND:
+            found = marks_at((rays[0, n], rays[1, n], rays[2, n]), ranges_m[n], on_ground[n], place, maps, textures)
+            for k in range(len(found)):
+                marks[k, n] = found[k]

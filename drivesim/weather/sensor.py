@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from drivesim.compute import gpu
 from drivesim.compute.formula import Value, Values, mix
 from drivesim.compute.planewise import planewise
 from drivesim.sensors.camera import Camera
@@ -27,8 +28,8 @@ def white_lux(small: np.ndarray, conditions: Conditions) -> float:
     """The light that comes out as white: auto-exposure on a small copy of the image, if the scene is relit."""
     lux, brightness = conditions.lux, small.mean(0)
     # A mean of roots, so that lamps count for little. Dusk is left darker than day, as cameras leave it.
-    metered = float(np.sqrt(np.maximum(brightness, 0)).mean()) ** 2 / (0.07 + 0.11 * lux / (lux + 500))
-    return mix(lux, max(metered, LEAST_WHITE_LUX), conditions.relit)
+    metered = gpu.number(np.sqrt(np.maximum(brightness, 0)).mean()) ** 2 / (0.07 + 0.11 * lux / (lux + 500))
+    return mix(lux, gpu.number(np.maximum(metered, LEAST_WHITE_LUX)), conditions.relit)
 
 
 class _Response(NamedTuple):
@@ -56,8 +57,9 @@ def expose(
     rows = np.zeros((1, camera.height_px, 1), np.float32)
     if conditions.relit:  # each row is a run of one pool, as drawing them all anew would take longer than the picture
         starts = rng.integers(_POOL - camera.width_px, size=(3, camera.height_px))
-        noise, rows = sliding_window_view(_normals(), camera.width_px)[starts], rng.standard_normal(rows.shape, "f4")
-    return _respond(light, overlay, noise, rows.repeat(camera.width_px, 2), [response])
+        noise = sliding_window_view(gpu.resident(_normals()), camera.width_px)[starts]
+        rows = rng.standard_normal(rows.shape, "f4")
+    return _respond(light, overlay, noise, gpu.placed(rows).repeat(camera.width_px, 2), [response])
 
 
 @planewise

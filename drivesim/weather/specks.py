@@ -69,7 +69,7 @@ def draw_lamps(light: np.ndarray, view: Viewpoint, lamps: list[Lamp], exposure_s
     areas_px2 = np.pi / 4 * widths_px**2
     hidden_m = np.where(ranges_m > SUN_M / 2, 400.0, np.maximum(ranges_m - _SUNKEN_M, 0.1))
     colours = np.pi * lux * focal_px**2 / areas_px2
-    seen &= colours.max(0) > np.float32(light[:, ::16, ::16].mean())  # or it would be a dark spot
+    areas_px2 = areas_px2 * (colours.max(0) > light[:, ::16, ::16].mean())  # or it would be a dark spot
     draw_streaks(
         light, view.inverse_range, ends_px[:, seen], widths_px[seen], areas_px2[seen], hidden_m[seen], colours[:, seen]
     )

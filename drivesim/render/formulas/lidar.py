@@ -175,7 +175,7 @@ BLENDER = Blender("lidar", 7, 4, _hit, _reach, _LEARNED, 1e-2, median=True, stat
 
 
 @lanewise
-def _fire(nominal: Values, measured: Values, motion: Values) -> Values:
+def fire(nominal: Values, measured: Values, motion: Values) -> Values:
     turn_rad, range_m = measured
     origin, heading = ((x - turn_rad * y, y + turn_rad * x, z) for x, y, z in (nominal[:3], nominal[3:6]))
     sweep_from_sensor = _pose_at(motion, nominal[6])
@@ -193,5 +193,5 @@ def fire_rays(nominal: Rays, measured: Rays, motion: np.ndarray, rays: Rays) -> 
     `measured` holds how far the real ray was turned from its column, which is small, and the range that it measured.
     """
     for first in range(0, len(rays) * LANES, LANES):
-        ray = _fire(_read_nominal(nominal, first), _read_measured(measured, first), _read_motion(motion, 0))
+        ray = fire(_read_nominal(nominal, first), _read_measured(measured, first), _read_motion(motion, 0))
         write_group(rays, first, ray)

@@ -1,0 +1,152 @@
+"""Formulas as Triton source: the second lowering of the Terms that `lanewise` turns into LLVM code."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from drivesim.compute.formula import Term, Value, Values, history
+
+_SIGNS = {
+    np.add: "+",
+    np.subtract: "-",
+    np.multiply: "*",
+    np.divide: "/",
+    np.floor_divide: "//",  # this and the next are for indices, which are not negative
+    np.remainder: "%",
+    np.less: "<",
+    np.less_equal: "<=",
+    np.greater: ">",
+    np.greater_equal: ">=",
+    np.bitwise_and: "&",
+    np.bitwise_or: "|",
+}
+EXPRESSIONS: dict[Any, str] = {operation: f"{{0}} {sign} {{1}}" for operation, sign in _SIGNS.items()} | {
+    np.negative: "-{0}",
+    np.square: "{0} * {0}",
+    np.positive: "{0}",
+    np.absolute: "tl.abs({0})",
+    np.sqrt: "tl.sqrt({0})",
+    np.floor: "tl.floor({0})",
+    np.exp2: "tl.exp2({0})",
+    np.log2: "tl.log2({0})",
+    # Not tl.minimum, which treats a NaN otherwise than the CPU's kernels do.
+    np.minimum: "tl.where({0} < {1}, {0}, {1})",
+    np.maximum: "tl.where({0} > {1}, {0}, {1})",
+    np.where: "tl.where({0}, {1}, {2})",
+}
+
+
+class Source:
+    """A kernel's parameters and lines. An operation that is a string is its own expression."""
+
+    def __init__(self) -> None:
+        self.parameters: list[str] = []
+        self.lines: list[str] = []
+        self.effects: list[Term] = []
+        self._names: dict[int, str] = {}
+        self._indent = "    "
+
+    def variable(self, name: str) -> Term:
+        term = Term()
+        self._names[term.number] = name
+        return term
+
+    def parameter(self, name: str) -> Term:
+        self.parameters.append(name)
+        return self.variable(name)
+
+    def write(self, *lines: str) -> None:
+        self.lines += [self._indent + line for line in lines]
+
+    @contextmanager
+    def block(self, opening: str) -> Iterator[None]:
+        self.write(opening)
+        self._indent += "    "
+        yield
+        self._indent = self._indent[:-4]
+
+    def lower(self, results: Values = ()) -> list[str]:
+        """Write what these results and the stores so far need, and give the results' names."""
+        for term in history([*results, *self.effects]):
+            if term.number not in self._names:
+                expression = EXPRESSIONS.get(term.operation, term.operation).format(*map(self._name, term.operands))
+                self._names[term.number] = name = f"v{len(self._names)}"
+                self.write(expression if expression.startswith("tl.store") else f"{name} = {expression}")
+        self.effects = []
+        return [*map(self._name, results)]
+
+    def _name(self, value: Value) -> str:
+        if isinstance(value, Term):
+            return self._names[value.number]
+        if isinstance(value, int):
+            return f"({value!r})"
+        return f"({float(np.float32(value))!r})" if math.isfinite(value) else f'float("{value}")'
+
+
+class Table:
+    """An array as a formula sees it. Indices are cut to whole numbers and held within the array; values are floats."""
+
+    def __init__(self, source: Source, name: str, axes: int, dense: bool) -> None:
+        """The last axis of a `dense` table has a stride of 1."""
+        self._source, self._start = source, source.parameter(name)
+        self.shape = [source.parameter(f"{name}_size{axis}") for axis in range(axes)]
+        self._strides: list[Value] = [source.parameter(f"{name}_stride{axis}") for axis in range(axes)]
+        self._strides[-1] = 1 if dense else self._strides[-1]
+        self._offsets: dict[tuple[int, int], Term] = {}
+
+    def address(self, index: Any) -> Term:
+        address, fixed = self._start, []
+        for axis, (at, stride) in enumerate(zip(_as_tuple(index), self._strides, strict=True)):
+            if not isinstance(at, Term):
+                fixed += [at * stride] if at else []
+                continue
+            if (axis, at.number) not in self._offsets:
+                held = Term("tl.minimum(tl.maximum({0}.to(tl.int32), 0), {1} - 1).to(tl.int64)", at, self.shape[axis])
+                self._offsets[axis, at.number] = held * stride
+            address = address + self._offsets[axis, at.number]
+        return sum(fixed, address)
+
+    def __getitem__(self, index: Any) -> Value:
+        return Term("tl.load({0}).to(tl.float32)", self.address(index))
+
+    def __setitem__(self, index: Any, value: Value) -> None:
+        self.store(index, value)
+
+    def store(self, index: Any, value: Value, where: Value = None) -> None:
+        """The index has to differ from lane to lane. A lane beyond the grid's edge stores nothing."""
+        mask = Term("inside") if where is None else Term("inside") & where
+        self._source.effects.append(Term("tl.store({0}, {1}, {2})", self.address(index), value, mask))
+
+    def planes(self, count: int, *place: Value) -> list[Value]:
+        """From [planes, ...]."""
+        return [self[k, *place] for k in range(count)]
+
+    def columns(self, count: int, row: Value, *lane: Value) -> list[Value]:
+        """From [rows, columns] or [groups, columns, lanes]."""
+        return [self[row, k, *lane] for k in range(count)]
+
+
+_ON_TERMS = {
+    "min": np.minimum,
+    "max": np.maximum,
+    "int": np.floor,  # this and the next are for what is not negative
+    "uint32": np.floor,
+    "float32": lambda value: value,
+    "pick": np.where,
+    "possibly": lambda _: True,
+}
+
+
+def traced(helper: Any) -> Callable[..., Any]:
+    """An `inline` helper of the CPU's kernels as a formula, which takes Terms for numbers and Tables for arrays."""
+    code, names = helper.py_func.__code__, helper.py_func.__globals__
+    used = [name for name in code.co_names if name not in _ON_TERMS and hasattr(names.get(name), "py_func")]
+    return FunctionType(code, names | {name: traced(names[name]) for name in used} | _ON_TERMS)
+
+
+def _as_tuple(index: Any) -> tuple[Any, ...]:
+    return index if isinstance(index, tuple) else (index,)

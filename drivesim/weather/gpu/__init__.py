@@ -1,0 +1,1 @@
+"""What `weather` does in OpenCV and in Numba kernels, for arrays on a device."""
