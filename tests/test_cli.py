@@ -8,6 +8,7 @@ import sys
 import time
 from functools import partial
 from importlib import import_module
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -68,6 +69,14 @@ def test_help_imports_nothing_heavy():
     done = subprocess.run([sys.executable, "-X", "importtime", "-m", "drivesim", "--help"], capture_output=True)
     assert done.returncode == 0 and b"reconstruct" in done.stdout
     assert not re.search(rb"\| +(numba|torch|scipy|cv2|pydantic|rich)\s", done.stderr)
+
+
+def test_reconstruct_can_end_in_the_viewer(run, log, calls, monkeypatch):
+    monkeypatch.setattr("drivesim.cli.view._wait", messages := Mock())
+    status, out, err = run(f"reconstruct {log} -o new.scene --view")
+    assert (status, out) == (0, "new.scene\n") and err.split()[2] in messages.call_args[0][0]
+    assert "several" in run(f"reconstruct {log} {log} -o many --view")[2]
+    assert "--port is for --view" in run(f"reconstruct {log} -o new.scene --port 8080")[2]
 
 
 def test_inspect(run, log, tmp_path):

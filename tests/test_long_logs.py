@@ -8,6 +8,7 @@ from dataclasses import replace
 import gymnasium as gym
 import numpy as np
 import pytest
+from viewer_by_hand import decoded
 
 from drivesim import InputError, Scene, Weather, label, observe, reconstruct
 from drivesim.demo.log import demo_log, demo_street
@@ -17,6 +18,7 @@ from drivesim.scene import edits
 from drivesim.scene.stretches.held import HeldFile
 from drivesim.sim.site import Site
 from drivesim.viewer.hiding import without
+from drivesim.viewer.session import Session
 
 FRAMES = 21
 
@@ -176,6 +178,14 @@ def test_edits_hold_in_every_stretch_and_are_saved(scene, tmp_path):
 def test_the_viewer_can_hide_the_world_of_every_stretch(scene):
     hidden, state = without(scene, frozenset({"static", "ground", "sky"})), replace(at_border(scene), actors=())
     assert front(hidden, state).max() < 60 < front(scene, state).mean()
+
+
+def test_the_viewers_eye_sees_the_stretch_that_it_has_flown_to(scene, path):
+    picture, last_s = Session(scene, path).calls["picture"], scene.recording.frames[FRAMES - 1]
+    eye = {"position_m": (scene.recording.ego.at(last_s) @ (2, 0, 1.6, 1))[:3].tolist(), "follows": False}
+    settings = ({"time_s": time_s, "hidden_actors": list(scene.actors)} for time_s in (0, last_s))
+    flown, driven = (decoded(picture({"eye": eye, "size_px": (96, 48), "setting": s})["image"]) for s in settings)
+    assert psnr_db(flown, driven) > 50
 
 
 def test_the_whole_world_holds_each_place_once(scene):

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,9 @@ from viewer_by_hand import LOG, PARKED, decoded, street
 
 from drivesim import Scene, Weather, observe
 from drivesim.cli import main
+from drivesim.cli.view import progress_on_page
+from drivesim.demo.log import demo_log
+from drivesim.fitting.reconstruct import reconstruct
 
 sync_api = pytest.importorskip("playwright.sync_api", reason="the viewer's page is tested through playwright")
 ROOT = Path(__file__).parents[1]
@@ -37,10 +41,12 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def url(browser, folder):
     code = f"import sys; sys.path.insert(0, {str(ROOT)!r}); from drivesim.cli import main; sys.exit(main())"
-    command = [sys.executable, "-c", code, "view", "street.scene"]
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
-        yield process.stdout.readline().strip()
-        process.terminate()
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", code, "view", "street.scene"], cwd=folder, **pipes) as process:
+        try:
+            yield process.stdout.readline().strip()
+        finally:
+            process.terminate()
         assert "Traceback" not in process.communicate()[1] and process.returncode == 0
 
 
@@ -169,3 +175,24 @@ def test_the_keyboard_drives_the_ego_off_its_route(tab):
     tab.page.keyboard.press("Escape")
     tab.picture()
     assert tab.page.is_hidden("#dashboard")
+
+
+def test_a_fit_is_watched_unchanged_and_then_viewed(blank, small_scene, tmp_path, monkeypatch, capsys):
+    page, path, errors = blank.page, tmp_path / "watched.scene", []
+
+    def look(stage, done):
+        report(stage, done)
+        if page.url == "about:blank":
+            page.goto(capsys.readouterr().err.split()[2])
+        asks = stage == "Fitting images" and next(steps) in (0, 1, 28, 29)  # and gets its picture a step later
+        if asks and (glimpse := page.evaluate("import('./page.js').then((page) => page.call('about'))").get("glimpse")):
+            errors.append(abs(decoded(glimpse["fit"]).astype(int) - decoded(glimpse["photo"])).mean())
+            page.wait_for_selector("#fit-name:has-text('Gaussians')")
+            assert page.text_content("#stage-name") == stage
+
+    monkeypatch.setattr("drivesim.cli.view._wait", lambda _: blank.picture())
+    steps = count()
+    with progress_on_page(path, 0) as report:
+        (scene := reconstruct(demo_log(frames=8, resolution=(160, 64)), steps=30, progress=look)).save(path)
+    assert errors[-1] < 0.8 * errors[0] and page.is_hidden("#fitting") and page.text_content("#file") == path.name
+    assert np.array_equal(scene.static.visual.groups, small_scene.static.visual.groups)

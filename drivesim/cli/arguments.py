@@ -143,6 +143,10 @@ def _add_render(command: ArgumentParser) -> None:
     _add_pool(command, "conditions of a suite")
 
 
+def _add_port(command: ArgumentParser) -> None:
+    command.add_argument("--port", metavar="N", type=_whole, default=0, help="the viewer's; default: any that is free")
+
+
 def _add_view(command: ArgumentParser) -> None:
     _add_scene(command)
     _add_scenario(command)
@@ -150,7 +154,7 @@ def _add_view(command: ArgumentParser) -> None:
     add("--weather", metavar="SPEC", help="to begin with, as for `render`; default: the scenario's, or as recorded")
     add("--rig", metavar="FILE", type=_path, help="a .toml file of sensors, as in sensors/; default: those of the log")
     add("--seed", metavar="N", type=_whole, default=0, help="for the scenario, drops, flakes and noise; default: 0")
-    add("--port", metavar="N", type=_whole, default=0, help="on 127.0.0.1; default: any that is free")
+    _add_port(command)
 
 
 def _add_perceive(command: ArgumentParser) -> None:
@@ -224,6 +228,8 @@ def parser() -> ArgumentParser:
     add("--restore", metavar="NAMES", default="auto", help=f"auto (default), off, or some of {','.join(DEGRADATIONS)}")
     add("--seed", metavar="N", type=_whole, default=0, help="default: 0")
     add("--device", choices=("auto", "cpu", "cuda"), default="auto", help="auto is the CPU; there is no CUDA path yet")
+    add("--view", action="store_true", help="show the fit in a browser, and then the scene until Ctrl-C")
+    _add_port(reconstruct)
 
     evaluate = command("evaluate", "score a scene's images and scans against its log, on the held-out frames")
     _add_scene(evaluate)

@@ -3,6 +3,7 @@
 import sys
 from argparse import Namespace
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 
 from drivesim.cli.chosen import chosen_log
 from drivesim.cli.console import Report, progress
@@ -20,16 +21,28 @@ def run(options: Namespace) -> int:
         raise InputError("--device cuda: this version has no CUDA path; use --device cpu or auto")
     if options.box_file and not options.boxes:
         raise InputError("--boxes cannot be given with --no-boxes")
+    if options.port and not options.view:
+        raise InputError("--port is for --view")
     if options.all and options.sequence is not None:
         raise InputError("--all cannot be given with --sequence")
     if len(options.logs) > 1 or options.all or "," in (options.sequence or ""):
+        if options.view:
+            raise InputError("--view shows one log, and cannot be given with several")
         return reconstruct_many(options, _make)
     require_file_output(options.output, "a scene", "log.scene", looks_like_scene)
     log, frames = chosen_log(options, find_log(options.logs[0], options.sequence, options.mapping))
-    with progress() as report:
+    with _progress(options) as report:
         _make(log, frames, options, report, lambda line: print(line, file=sys.stderr))
     print(options.output)
     return 0
+
+
+def _progress(options: Namespace) -> AbstractContextManager[Report]:
+    if not options.view:
+        return progress()
+    from drivesim.cli.view import progress_on_page
+
+    return progress_on_page(options.output, options.port)
 
 
 def _make(log: Log, frames: range | None, options: Namespace, report: Report, note: Callable[[str], object]) -> None:

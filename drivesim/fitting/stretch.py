@@ -13,6 +13,7 @@ from drivesim.fitting.budget import Budget
 from drivesim.fitting.evidence import Evidence, in_memory
 from drivesim.fitting.free_space import FreeSpace
 from drivesim.fitting.gardener import Gardener
+from drivesim.fitting.glimpses import watched
 from drivesim.fitting.kernels.photometric import MIN_WIDTH_PX
 from drivesim.fitting.lidar import LidarFit
 from drivesim.fitting.restore.diagnosis import diagnose
@@ -71,5 +72,6 @@ def _fit(evidence: Evidence, budget: Budget, steps: int | None, rng: np.random.G
     visual = VisualFit(evidence, seed_visual(evidence, terrain), Gardener(evidence, space))
     if lidar.targets:
         lidar.run(budget.steps("Fitting scans", 0.07, steps and steps // _PHOTO_STEPS_PER_SCAN_STEP, _RESERVE_S), rng)
-    visual.run(budget.steps("Fitting images", 1 - budget.done, steps, _RESERVE_S, cost_in_steps(evidence)), rng)
+    fractions = budget.steps("Fitting images", 1 - budget.done, steps, _RESERVE_S, cost_in_steps(evidence))
+    visual.run(watched(visual, fractions), rng)
     return snap(assemble(evidence, terrain, visual, lidar))

@@ -7,6 +7,7 @@ import numpy as np
 
 from drivesim.errors import InputError
 from drivesim.geometry.poses import euler_from_rotation, invert, pose, rotation_from_euler, transform
+from drivesim.geometry.trajectory import Trajectory
 from drivesim.render.observe import observe
 from drivesim.scene.graph import Scene
 from drivesim.sensors.camera import Camera
@@ -18,6 +19,7 @@ from drivesim.state.weather import Weather
 from drivesim.state.world import WorldState
 from drivesim.viewer.requests import Look
 
+_WITH_EGO_M = 10.0
 _FARTHEST_M = 150.0  # that an actor is dragged, as the ground's rays run out towards the horizon
 
 
@@ -52,15 +54,20 @@ class Moment:
     def world_from(self, camera: Camera) -> np.ndarray:
         return self.state.ego.at(self.state.time_of(camera.name)) @ camera.ego_from_sensor
 
-    def seen(self, cameras: tuple[Camera, ...] = (), lidars: tuple[Lidar, ...] = ()) -> Frame:
-        return observe(
-            self.scene, self.state, replace(self.rig, cameras=cameras, lidars=lidars), self.weather, self.seed
-        )
+    def photo(self, camera: Camera) -> Frame:
+        """Of a long scene, an eye that has flown off sees the stretch that it is in, and not the ego's."""
+        scene, state = self.scene, self.state
+        if scene.stretches and np.linalg.norm(camera.ego_from_sensor[:2, 3]) > _WITH_EGO_M:
+            there = Trajectory.still(self.world_from(camera) @ invert(LOOKING_AHEAD))
+            near = scene.near(replace(state, ego=there))[0]
+            scene, state = near.scene, replace(state, actors=near.state.actors)
+        return observe(scene, state, replace(self.rig, cameras=(camera,), lidars=()), self.weather, self.seed)
 
     def sweep(self, lidar: Lidar) -> tuple[RangeImage, np.ndarray]:
         """With its returns [N, 3] in the world. It is kept, so that flying around it costs little."""
         if lidar.name not in self._sweeps:
-            sweep, (origins_m, directions) = self.seen(lidars=(lidar,)).sweeps[lidar.name], lidar.rays
+            frame = observe(self.scene, self.state, self.rig.select([lidar.name]), self.weather, self.seed)
+            sweep, (origins_m, directions) = frame.sweeps[lidar.name], lidar.rays
             poses = self.state.ego.at(self.state.time_of(lidar.name) + lidar.column_offsets_s) @ lidar.ego_from_sensor
             columns_m = (origins_m + directions * sweep.range_m[..., None]).swapaxes(0, 1)
             points_m = columns_m @ poses[:, :3, :3].mT + poses[:, None, :3, 3]

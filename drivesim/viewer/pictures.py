@@ -30,7 +30,7 @@ def picture(moment: Moment, look: Look) -> dict[str, Any]:
         _draw_points(image, moment, camera, sensor)
         facts |= {"returns": len(points_m), "ranges": encoded(_unrolled(sweep, sensor), look.exact)}
     else:
-        frame = moment.seen((camera,))
+        frame = moment.photo(camera)
         image, facts["observed"] = frame.images[camera.name], frame.observed_share
         if look.observed:
             doubt = _TINT * (1 - frame.observed[camera.name].clip(0, 1))

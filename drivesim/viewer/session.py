@@ -58,6 +58,7 @@ class Session:
         return {
             "file": self._path.name,
             "log": recording.name,
+            "findings": [f"Restored {finding}" for finding in recording.findings],
             "frames": list(recording.frames),
             "times_s": list(self._frames),
             "start_s": min(self._frames) + setup.start.after_s,

@@ -68,7 +68,8 @@ function addActor(actor) {
     const edited = [edits.clone, edits.move, edits.retime].some((table) => table.has(name));
     row.classList.toggle("chosen", name === state.chosen);
     row.classList.toggle("removed", edits.remove.has(name));
-    note.textContent = `${edited ? "edited · " : ""}${parked ? "parked " : ""}${label}`;
+    const text = `${edited ? "edited · " : ""}${parked ? "parked " : ""}${label}`;
+    if (note.textContent !== text) note.textContent = text; // a long log has thousands of rows
   });
   actors.set(name, actor);
   $("actors").append(row);

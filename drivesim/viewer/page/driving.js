@@ -40,7 +40,6 @@ export function setUpDriving() {
     if (wanted) {
       [wanted, begun, status, state.playing] = [false, false, null, false];
       if (!state.view.eye.follows) goHome(free);
-      $("stage").ariaBusy = true;
       state.drive = await call("drive", setting());
     }
     if (state.drive === null || (status && status.outcome !== "driving")) return;

@@ -31,8 +31,7 @@ export function look(scale, exact = false) {
 }
 
 async function draw(wanted) {
-  $("stage").ariaBusy = true;
-  const shown = await call("picture", wanted).finally(() => ($("stage").ariaBusy = false));
+  const shown = await call("picture", wanted);
   if (wanted.exact && dirty) return;
   $("picture").src = shown.image;
   await $("picture").decode();

@@ -33,3 +33,5 @@ addEventListener("keydown", (event) => {
 });
 addEventListener("keyup", (event) => held.delete(event.code));
 addEventListener("blur", () => held.clear());
+// What the mouse has pressed gives the keys back, so that Space plays and does not press it again.
+addEventListener("click", ({ target, detail }) => detail && target.closest("button, summary, [type=checkbox]")?.blur());

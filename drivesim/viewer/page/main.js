@@ -23,7 +23,8 @@ async function aboutScene() {
     $("done").value = `${Math.floor(100 * done)}%`;
     if (glimpse) {
       [$("fit").src, $("photo").src, $("glimpse").hidden] = [glimpse.fit, glimpse.photo, false];
-      $("photo-name").textContent = glimpse.title;
+      $("fit-name").textContent = `The fit so far, with ${glimpse.gaussians.toLocaleString("en")} Gaussians`;
+      $("photo-name").textContent = `The log's ${glimpse.camera}`;
     }
     await new Promise((resolve) => setTimeout(() => requestAnimationFrame(resolve), POLL_MS));
   }
@@ -33,6 +34,7 @@ function show(about) {
   document.title = `${about.file} · drivesim`;
   $("file").textContent = about.file;
   $("log").textContent = $("log").title = `${about.log} · ${about.frames.length} frames`;
+  $("findings").textContent = about.findings.join("\n");
   setUpViews(about.rig);
   setUpTimeline(about);
   setUpWeather(about.weather);

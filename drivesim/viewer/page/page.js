@@ -1,5 +1,7 @@
 // Elements, and calls to the server. Text only ever becomes text nodes, so no name can act as markup.
 
+const SLOW_MS = 1000;
+
 export const $ = (id) => document.getElementById(id);
 
 export function make(tag, properties, ...children) {
@@ -10,9 +12,11 @@ export function make(tag, properties, ...children) {
 
 export async function call(name, given = null) {
   const request = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(given) };
-  const reply = await fetch(name, request).catch(() => {
-    throw new Error("drivesim no longer answers. Was it ended?");
-  });
+  const slow = setTimeout(() => ($("busy").hidden = false), SLOW_MS);
+  const reply = await fetch(name, request).catch(() => null);
+  clearTimeout(slow);
+  $("busy").hidden = true;
+  if (!reply) throw new Error("drivesim no longer answers. Was it ended?");
   if (!reply.ok) throw new Error(await reply.text());
   return reply.json();
 }

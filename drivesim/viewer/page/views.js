@@ -32,7 +32,8 @@ function addView(title, view, size_px) {
   $("sensors").append(button);
 
   let drawn;
-  const wanted = () => JSON.stringify({ setting: setting(), sensor: view.sensor, eye: view.eye, size_px });
+  const look = () => ({ setting: setting(), sensor: view.sensor, eye: view.eye, size_px });
+  const wanted = () => JSON.stringify([look(), state.shown?.time_s]); // a drive's time is in no setting
   painters.push(() => {
     button.ariaPressed = state.view === view;
     image.classList.toggle("stale", drawn !== wanted());
@@ -40,7 +41,7 @@ function addView(title, view, size_px) {
   chores.push(async () => {
     const asked = wanted();
     if (drawn === asked) return;
-    image.src = (await call("picture", JSON.parse(asked))).image;
+    image.src = (await call("picture", look())).image;
     drawn = asked;
     image.classList.remove("stale");
   });
