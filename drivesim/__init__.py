@@ -8,6 +8,7 @@ import gymnasium
 if TYPE_CHECKING:
     from drivesim.errors import InputError as InputError
     from drivesim.evaluate.perception import perceive as perceive
+    from drivesim.fitting.imported import import_splats as import_splats
     from drivesim.fitting.reconstruct import reconstruct as reconstruct
     from drivesim.jobs import Pool as Pool
     from drivesim.logs.open import open_log as open_log
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from drivesim.scene.graph import Scene as Scene
     from drivesim.sensors.rig_file import read_rig as read_rig
     from drivesim.state.weather import Weather as Weather
+    from drivesim.writers.export import export as export
 
 # Imported on first use, so that nobody waits for torch or Numba who does not need them.
 _HOMES = {
@@ -24,6 +26,8 @@ _HOMES = {
     "Pool": "jobs",
     "Scene": "scene.graph",
     "Weather": "state.weather",
+    "export": "writers.export",
+    "import_splats": "fitting.imported",
     "label": "render.labels",
     "observe": "render.observe",
     "open_log": "logs.open",

@@ -8,11 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from drivesim import InputError
+from drivesim import InputError, import_splats
 from drivesim.raster.gaussian import harmonics
 from drivesim.scene.edits import splat_look
 from drivesim.scene.gaussians import COLOUR, LOG_SCALE, MEAN, OPACITY, QUATERNION, SHEEN
-from drivesim.scene.splats import read_splats
+from drivesim.scene.splats import encoded, read_splats
+from drivesim.scene.splats.note import Note
 
 NAMES = ["x", "y", "z", "opacity"]
 NAMES += [f"{name}_{k}" for name, count in (("scale", 3), ("rot", 4), ("f_dc", 3), ("f_rest", 9)) for k in range(count)]
@@ -36,7 +37,7 @@ def crate(count=2000):
 
 def read(tmp_path, name, data):
     (tmp_path / name).write_bytes(data)
-    return read_splats(tmp_path / name)
+    return read_splats(tmp_path / name)[0]
 
 
 def rotations(rows):
@@ -50,11 +51,51 @@ def sample(shared):
 
 @pytest.mark.parametrize("suffix", [".splat", ".spz"])
 def test_another_programs_three_formats_agree(sample, suffix):
-    exact, packed = read_splats(sample), read_splats(sample.with_suffix(suffix))
+    exact, packed = read_splats(sample)[0], read_splats(sample.with_suffix(suffix))[0]
     for columns, tolerance in ((MEAN, 1e-3), (LOG_SCALE, 0.04), (COLOUR, 0.005), (OPACITY, 0.11)):
         assert packed[:, columns] == pytest.approx(exact[:, columns], abs=tolerance)
     assert (rotations(exact).inv() * rotations(packed)).magnitude().max() < 0.03
     assert packed[:, SHEEN] == pytest.approx(exact[:, SHEEN] * (suffix == ".spz"), abs=0.04)
+
+
+def test_our_files_hold_what_that_programs_do(sample, tmp_path):
+    rows, _ = read_splats(sample)
+    ours, theirs = (
+        gzip.decompress(encoded(rows, Note(), ".spz")),
+        gzip.decompress(sample.with_suffix(".spz").read_bytes()),
+    )
+    shapes = slice(16, 16 + 3 * 20)  # all but the header and the harmonics, of which it has more
+    assert ours[:12] == theirs[:12] and ours[shapes] == theirs[shapes]
+    ours, theirs = (
+        read(tmp_path, "a.splat", encoded(rows, Note(), ".splat")),
+        read_splats(sample.with_suffix(".splat"))[0],
+    )
+    ours, theirs = (found[found[:, 0].argsort()] for found in (ours, theirs))
+    assert ours[:, :6] == pytest.approx(theirs[:, :6]) and ours[:, COLOUR] == pytest.approx(
+        theirs[:, COLOUR], abs=0.004
+    )
+    assert (rotations(ours).inv() * rotations(theirs)).magnitude().max() < 0.03
+
+
+@pytest.mark.parametrize("suffix", [".ply", ".splat", ".spz"])
+def test_each_sample_imports_as_the_same_scene(sample, suffix):
+    scene, (x, y, z) = import_splats(sample.with_suffix(suffix)), read_splats(sample)[0][:, MEAN].T
+    means_m = np.concatenate([node.visual.rows()[:, MEAN] for node in (scene.ground, scene.static)])
+    assert np.sort(means_m, 0) == pytest.approx(np.sort(np.stack([z, -x, -y], 1), 0), abs=1e-3)
+
+
+@given(st.integers(0, 99), st.sampled_from([".ply", ".splat", ".spz"]), st.sampled_from([1, 600]))
+def test_writing_loses_only_the_formats_rounding(tmp_path_factory, seed, suffix, spread):
+    rng, folder = np.random.default_rng(seed), tmp_path_factory.getbasetemp()
+    table = rng.uniform(-1, 1, (20, len(NAMES))) * np.repeat([10 * spread, 1, 0.9], [3, 11, 9])
+    table[0, 7:11] = np.eye(4)[seed % 4]
+    before = read(folder, "before.ply", ply(table))
+    after = read(folder, f"after{suffix}", encoded(before, Note(), suffix))
+    before, after = (rows[rows[:, 0].argsort()] for rows in (before, after))
+    for columns, tolerance in ((MEAN, 1e-3), (LOG_SCALE, 1 / 32), (COLOUR, 0.004), (OPACITY, 0.011)):
+        assert after[:, columns] == pytest.approx(before[:, columns], abs=1e-6 if suffix == ".ply" else tolerance)
+    assert after[:, SHEEN] == pytest.approx(before[:, SHEEN] * (suffix != ".splat"), abs=1 / 256)
+    assert (rotations(before).inv() * rotations(after)).magnitude().max() < (0.016 if suffix == ".splat" else 0.005)
 
 
 def test_spz_4_holds_what_3_does(sample, tmp_path):
@@ -63,7 +104,7 @@ def test_spz_4_holds_what_3_does(sample, tmp_path):
     streams = [zstandard.compress(plane) for plane in planes]
     table = b"".join(struct.pack("<QQ", len(s), len(p)) for s, p in zip(streams, planes, strict=True))
     new = struct.pack("<4sIIBBBBI12x", b"NGSP", 4, 3, 3, 12, 0, 6, 32) + table + b"".join(streams)
-    assert (read(tmp_path, "new.spz", new) == read_splats(sample.with_suffix(".spz"))).all()
+    assert (read(tmp_path, "new.spz", new) == read_splats(sample.with_suffix(".spz"))[0]).all()
 
 
 def test_spz_2_by_hand(tmp_path):

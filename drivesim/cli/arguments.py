@@ -190,6 +190,31 @@ def _add_perceive(command: ArgumentParser) -> None:
     add("--json", action="store_true", help="print one JSON object")
 
 
+def _add_export(command: ArgumentParser) -> None:
+    _add_scene(command)
+    add = command.add_argument
+    add("-o", "--output", metavar="FILE", type=_path, required=True, help="a new .ply, .splat, .spz or .obj")
+    add("--format", choices=("splats", "cloud", "mesh"), help="what a .ply holds; default: splats")
+    add("--frame", metavar="N", type=_whole, help="the actors stand as at this frame of the log; default: the first")
+    which = command.add_mutually_exclusive_group().add_argument
+    which("--actor", metavar="NAME", help="only this actor, in the frame of its box")
+    which("--no-actors", dest="actors", action="store_false", help="the empty street, without parked cars too")
+    add("--voxel", metavar="METRES", type=_finite, help="of a cloud or a mesh; default: 0.1, or 0.05 for an actor")
+    add("--overwrite", action="store_true", help="replace FILE if it exists")
+
+
+def _add_import(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add("splats", metavar="FILE", type=_path, help="a .ply, .splat or .spz of Gaussians")
+    add("-o", "--output", metavar="SCENE", type=_path, required=True, help="a new file, or a scene file to replace")
+    add("--up", metavar="AXIS", default="-y", help="the file's: x, y or z, or as in --up=-z; default: -y")
+    add("--scale", metavar="METRES", type=_finite, default=1.0, help="in one of the file's units; default: 1")
+    way = command.add_mutually_exclusive_group().add_argument
+    way("--like", metavar="SCENE", type=_path, help="take the drive, the rig and its exposures from this scene")
+    way("--path", metavar="X Y", type=_finite, nargs="+", help="waypoints in metres; default: a clear straight way")
+    add("--rig", metavar="FILE", type=_path, help="a .toml file of sensors, as in sensors/; default: the demo's")
+
+
 def parser() -> ArgumentParser:
     top = _Parser(
         prog="drivesim",
@@ -244,4 +269,6 @@ def parser() -> ArgumentParser:
     _add_drive(command("drive", "run a policy through episodes, and score, record and film them"))
     _add_perceive(command("perceive", "test a detector under a suite of conditions, and write a page and JSON"))
     _add_view(command("view", "look at a scene in a browser, edit its actors and drive in it by hand"))
+    _add_export(command("export", "write a scene or one actor as splats, a point cloud or a mesh"))
+    _add_import(command("import", "turn a file of splats into a static scene"))
     return top

@@ -1,5 +1,7 @@
 """The ground's height, grown outward from under the car's own wheels."""
 
+from collections.abc import Iterable
+
 import cv2
 import numpy as np
 from scipy import ndimage
@@ -34,6 +36,11 @@ def fit_terrain(evidence: Evidence) -> HeightField:
     path_m = Trajectory(times_s, recording.ego.at(times_s)).at(np.linspace(times_s[0], times_s[-1], 8 * len(times_s)))[
         :, :3, 3
     ]
+    return grown_terrain(path_m, (sweep.points_m[::3][sweep.owners[::3] == STATIC] for sweep in evidence.sweeps))
+
+
+def grown_terrain(path_m: np.ndarray, clouds_m: Iterable[np.ndarray]) -> HeightField:
+    """From points [N, 3] that are known to be on the ground, through clouds of all that stands still."""
     origin_m = path_m[:, :2].min(0) - _MARGIN_M
     shape = tuple(np.ceil((path_m[:, :2].max(0) + _MARGIN_M - origin_m) / SPACING_M).astype(int) + 1)
 
@@ -42,7 +49,7 @@ def fit_terrain(evidence: Evidence) -> HeightField:
         inside = (i >= 0) & (i < shape[0]) & (j >= 0) & (j < shape[1])
         return (i * shape[1] + j)[inside], points_m[inside, 2]
 
-    clouds = [binned(sweep.points_m[::3][sweep.owners[::3] == STATIC]) for sweep in evidence.sweeps]
+    clouds = [binned(points_m) for points_m in clouds_m]
     heights_m, ground = np.zeros(shape, np.float32), np.zeros(shape, bool)
     driven, driven_m = binned(path_m)
     heights_m.flat[driven], ground.flat[driven] = driven_m, True

@@ -1,6 +1,7 @@
 """The vertices of a PLY file, be they points or Gaussians."""
 
 import re
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -47,3 +48,13 @@ def ply_vertices(data: bytes, most: int) -> np.ndarray:
     if len(table) < count:
         raise ValueError(f"it ends after {len(table):,} of its {count:,} vertices")
     return table
+
+
+def ply_bytes(fields: Mapping[str, np.ndarray], comments: Sequence[str] = ()) -> bytes:
+    """Vertices alone, from columns of bytes or of floats."""
+    kinds = {name: "uchar" if column.dtype == np.uint8 else "float" for name, column in fields.items()}
+    table = np.rec.fromarrays(list(fields.values()), dtype=[(name, "<" + _TYPES[kind]) for name, kind in kinds.items()])
+    lines = ["ply", "format binary_little_endian 1.0", f"element vertex {len(table)}"]
+    lines += [f"property {kind} {name}" for name, kind in kinds.items()]
+    lines += [f"comment {comment}" for comment in comments]  # last, as some readers take the count from the third line
+    return "\n".join([*lines, "end_header", ""]).encode() + table.tobytes()

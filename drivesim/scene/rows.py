@@ -17,6 +17,8 @@ from drivesim.scene.gaussians import (
     VISUAL_COLUMNS,
 )
 
+MEASURED_DISC_M = 0.25  # the ground's larger LiDAR discs only bridge the gaps between returns
+
 
 def facing(normals: np.ndarray, towards: ArrayLike = (1.0, 0.0, 0.0)) -> np.ndarray:
     """Rotations with z along unit `normals`, and x as near to `towards` as that allows."""

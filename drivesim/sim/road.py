@@ -8,6 +8,7 @@ import numpy as np
 
 from drivesim.scene.gaussians import LOG_SCALE, SEEN_FROM, Gaussians
 from drivesim.scene.graph import Scene
+from drivesim.scene.rows import MEASURED_DISC_M
 from drivesim.sim.kerbs import road_edges_m
 from drivesim.sim.kernels.shapes import CELL_M, Map
 from drivesim.sim.mosaic import Mosaic
@@ -22,7 +23,6 @@ _AROUND_M = 45.0  # the maps reach this far from the route
 _BEHIND_M, _BEYOND_M, _STATION_M = 10.0, 30.0, 0.5
 _LOGGED_MARGIN_M = 0.4
 _WITNESS_M = 1.5  # ground this near to a measurement counts as observed
-_MEASURED_DISC_M = 0.25  # larger LiDAR discs only bridge the gaps between returns
 _SUBPIXEL_BITS = 4
 
 
@@ -76,7 +76,7 @@ def _measured_m(scene: Scene) -> np.ndarray:
         return part.groups[:, 0][wanted] + 1j * part.groups[:, 1][wanted]
 
     visual, lidar = scene.ground.visual, scene.ground.lidar
-    fine = lidar.groups[:, LOG_SCALE].max(1) < np.log(_MEASURED_DISC_M)
+    fine = lidar.groups[:, LOG_SCALE].max(1) < np.log(MEASURED_DISC_M)
     return np.concatenate([centres_m(visual, abs(visual.groups[:, SEEN_FROM]).max(1) > 0), centres_m(lidar, fine)])
 
 

@@ -41,7 +41,7 @@ def seed_lidar(evidence: Evidence, terrain: HeightField, space: FreeSpace) -> li
     through, hit = space.votes(standing[:, :3])  # what moved without a box left a trail that other sweeps see through
     actors = parallel_map(lambda owner: _discs(merged(owner, _FINEST_M / 2)), range(len(evidence.tracks)))
     return [
-        np.concatenate([ground, _underlay(ground, terrain)]),
+        np.concatenate([ground, underlay(ground, terrain)]),
         _discs(standing[(through < 2) | (through <= hit)]),
         *actors,
     ]
@@ -84,7 +84,7 @@ def _discs(samples: np.ndarray, normals: np.ndarray | None = None) -> np.ndarray
     return lidar_rows(points_m, np.stack([radii_m, radii_m, thickness_m], 1), facing(normals), samples[:, 3])
 
 
-def _underlay(scanned: np.ndarray, terrain: HeightField) -> np.ndarray:
+def underlay(scanned: np.ndarray, terrain: HeightField) -> np.ndarray:
     """Coarse discs all over, as the road goes on between the rings of a sweep and under the cars."""
     if not len(scanned):
         return np.empty((0, LIDAR_COLUMNS), np.float32)

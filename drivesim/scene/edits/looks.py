@@ -50,6 +50,11 @@ def as_it_stands(scene: Scene, name: str) -> Look:
 
 def look_of(scene: Scene, name: str) -> Look:
     """An actor of any scene, with a contact shadow in place of its own and of the road that was fitted with it."""
+    return bare_look(scene, name).shadowed()
+
+
+def bare_look(scene: Scene, name: str) -> Look:
+    """With no shadow and no road."""
     look = as_it_stands(scene, name)
     rows, half_m = look.node.visual.rows(), np.divide(look.size_m, 2)
     if not (len(rows) or look.node.lidar.count):
@@ -57,4 +62,4 @@ def look_of(scene: Scene, name: str) -> Look:
     height_m = rows[:, MEAN][:, 2] + half_m[2]
     black, beside = ~rows[:, COLOUR].any(1), (abs(rows[:, :2]) > half_m[:2] + _MARGIN_M).any(1)
     ground = (height_m < _SILL_M) & (black | beside) | (height_m < -look.clearance_m)
-    return replace(look, node=Node(look.node.visual.with_rows(rows[~ground]), look.node.lidar)).shadowed()
+    return replace(look, node=Node(look.node.visual.with_rows(rows[~ground]), look.node.lidar))

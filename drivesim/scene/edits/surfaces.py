@@ -48,7 +48,7 @@ def sample(mesh: np.ndarray, atlas: Atlas | None, spacing_m: float) -> Surface:
 
 def merged(points_m: np.ndarray, values: np.ndarray, cell_m: float) -> tuple[np.ndarray, np.ndarray]:
     """The means of points and their values [N, any] in each cube, in the order that draws quickest."""
-    cells = ((points_m - points_m.min(0)) / cell_m).astype(np.int64)
+    cells = ((points_m - points_m.min(0, initial=np.inf)) / cell_m).astype(np.int64)
     _, cell, counts = np.unique(cells @ (1 << 40, 1 << 20, 1), return_inverse=True, return_counts=True)
     means = np.stack([np.bincount(cell, column) / counts for column in (*points_m.T, *values.T)], 1)
     means = means[spatial_order(means[:, :3])]

@@ -2,9 +2,17 @@
 
 import numpy as np
 
-from drivesim.logs.ply import ply_vertices
-from drivesim.scene.gaussians import SHEEN
-from drivesim.scene.splats.rows import MAX_GAUSSIANS, base_colours, checked_count, rows_of
+from drivesim.logs.ply import ply_bytes, ply_vertices
+from drivesim.scene.gaussians import LOG_SCALE, MAX_LOGIT, MEAN, OPACITY, SHEEN
+from drivesim.scene.splats.note import Note
+from drivesim.scene.splats.rows import (
+    MAX_GAUSSIANS,
+    base_colours,
+    base_harmonics,
+    checked_count,
+    rows_of,
+    unit_quaternions,
+)
 
 
 def read_ply(data: bytes) -> np.ndarray:
@@ -25,3 +33,17 @@ def read_ply(data: bytes) -> np.ndarray:
     if (each := sum(name.startswith("f_rest_") for name in names) // 3) >= 3:  # all of red's come first
         rows[:, SHEEN] = columns(*(f"f_rest_{channel * each + k}" for channel in range(3) for k in range(3)))
     return rows
+
+
+def splat_ply_bytes(rows: np.ndarray, note: Note) -> bytes:
+    """The fields are in the usual order. Nothing uses the normals, but some readers count on their place."""
+
+    def numbered(prefix: str, values: np.ndarray) -> dict[str, np.ndarray]:
+        return {f"{prefix}_{k}": column for k, column in enumerate(values.T)}
+
+    fields = dict(zip("xyz", rows[:, MEAN].T, strict=True))
+    fields |= dict.fromkeys(("nx", "ny", "nz"), np.zeros(len(rows), np.float32))
+    fields |= numbered("f_dc", base_harmonics(rows)) | numbered("f_rest", rows[:, SHEEN])
+    fields["opacity"] = np.minimum(rows[:, OPACITY], MAX_LOGIT)
+    fields |= numbered("scale", rows[:, LOG_SCALE]) | numbered("rot", unit_quaternions(rows))
+    return ply_bytes(fields, ["SplatRenderMode: mip", note.comment(rows)])  # the first asks viewers for anti-aliasing

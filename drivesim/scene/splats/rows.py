@@ -24,6 +24,21 @@ def base_colours(harmonics: np.ndarray) -> np.ndarray:
     return 0.5 + SH_BAND_0 * harmonics
 
 
+def base_harmonics(rows: np.ndarray) -> np.ndarray:
+    return (rows[:, COLOUR] - 0.5) / SH_BAND_0
+
+
+def levels(values: np.ndarray) -> np.ndarray:
+    return np.rint(values).clip(0, 255).astype(np.uint8)
+
+
+def unit_quaternions(rows: np.ndarray) -> np.ndarray:
+    """With the largest part positive."""
+    quaternions = rows[:, QUATERNION]
+    largest = np.take_along_axis(quaternions, abs(quaternions).argmax(1)[:, None], 1)
+    return quaternions / np.copysign(np.linalg.norm(quaternions, axis=1, keepdims=True), largest)
+
+
 def rows_of(
     means: np.ndarray, log_scales: np.ndarray, quaternions: np.ndarray, opacities: np.ndarray, colours: np.ndarray
 ) -> np.ndarray:

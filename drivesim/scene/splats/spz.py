@@ -6,12 +6,22 @@ import struct
 import zlib
 
 import numpy as np
+from scipy.special import expit
 
-from drivesim.scene.gaussians import MEAN, QUATERNION, SHEEN
-from drivesim.scene.splats.rows import base_colours, checked_count, opacity_logits, rows_of
+from drivesim.scene.gaussians import LOG_SCALE, MEAN, OPACITY, QUATERNION, SHEEN
+from drivesim.scene.splats.rows import (
+    base_colours,
+    base_harmonics,
+    checked_count,
+    levels,
+    opacity_logits,
+    rows_of,
+    unit_quaternions,
+)
 
 _HEADER = struct.Struct("<4sIIBBBB")  # magic, version, count, harmonics' degree, fractional bits, flags, streams
 _MAGIC, _COLOUR_SCALE = b"NGSP", 0.15
+_ANTIALIASED, _FRACTION_BITS = 1, 12
 
 
 def read_spz(data: bytes) -> np.ndarray:
@@ -35,11 +45,34 @@ def read_spz(data: bytes) -> np.ndarray:
     rows = rows_of(
         fixed / 2**fraction_bits, scales / 16 - 10, np.roll(xyzw, 1, 1), opacity_logits(alphas[:, 0]), colours
     )
-    # SPZ's axes are right, up and back: half a turn about x from those of PLY.
+    if degree:
+        rows[:, SHEEN] = (harmonics[:, :9].reshape(-1, 3, 3).mT / 128 - 1).reshape(-1, 9)
+    return _half_turned(rows)
+
+
+def spz_bytes(rows: np.ndarray) -> bytes:
+    """Version 3, which more viewers open than 4."""
+    rows = _half_turned(rows.copy())
+    whole_bits = int(abs(rows[:, MEAN]).max() + 1).bit_length()
+    fraction_bits = min(_FRACTION_BITS, 23 - whole_bits)  # coarser beyond 2 km
+    fixed = np.rint(rows[:, MEAN] * 2.0**fraction_bits).astype("<i4", order="C")
+    planes = (
+        fixed.view(np.uint8).reshape(-1, 4)[:, :3],
+        levels(255 * expit(rows[:, OPACITY])),
+        levels(255 * (0.5 + _COLOUR_SCALE * base_harmonics(rows))),
+        levels(16 * (rows[:, LOG_SCALE] + 10)),
+        _packed(np.roll(unit_quaternions(rows), -1, 1)),
+        levels(128 * (rows[:, SHEEN].reshape(-1, 3, 3).mT + 1)),
+    )
+    header = _HEADER.pack(_MAGIC, 3, len(rows), 1, fraction_bits, _ANTIALIASED, 0)
+    return gzip.compress(header + b"".join(plane.tobytes() for plane in planes), compresslevel=3, mtime=0)
+
+
+def _half_turned(rows: np.ndarray) -> np.ndarray:
+    """In place, about x: between PLY's axes and SPZ's, which are right, up and back."""
     rows[:, MEAN] *= (1, -1, -1)
     rows[:, QUATERNION] *= (1, 1, -1, -1)
-    if degree:
-        rows[:, SHEEN] = ((harmonics[:, :9].reshape(-1, 3, 3).mT / 128 - 1) * (-1, -1, 1)).reshape(-1, 9)
+    rows[:, SHEEN] *= (-1, -1, 1) * 3
     return rows
 
 
@@ -67,3 +100,11 @@ def _smallest_three(turns: np.ndarray) -> np.ndarray:
     xyzw, largest = np.empty((len(packed), 4)), np.arange(4) == packed >> 30
     xyzw[~largest], xyzw[largest] = small.ravel(), np.sqrt(np.maximum(1 - (small * small).sum(1), 0))
     return xyzw
+
+
+def _packed(xyzw: np.ndarray) -> np.ndarray:
+    """The inverse of `_smallest_three`."""
+    largest = xyzw.argmax(1)
+    small = xyzw[np.arange(4) != largest[:, None]].reshape(-1, 3)
+    fields = np.rint(abs(small) * 511 * np.sqrt(2)).astype(np.int64) | (small < 0) << 9
+    return (largest << 30 | (fields << (20, 10, 0)).sum(1)).astype("<u4")

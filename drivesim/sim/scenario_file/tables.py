@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import model_validator
 
 from drivesim.scene.edits import SIDES
-from drivesim.scene.edits.scanned import AXES
+from drivesim.scene.splats.axes import AXES
 from drivesim.sensors.rig_tables import Table, must_be, one_of, within
 from drivesim.sim.scenario import Behaviour
 
