@@ -12,9 +12,13 @@ import numpy as np
 import torch
 from following import waypoints
 from gymnasium import spaces
-from stable_baselines3.common.policies import MultiInputActorCriticPolicy
-from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import nn
+
+try:
+    from stable_baselines3.common.policies import MultiInputActorCriticPolicy
+    from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+except ModuleNotFoundError:
+    raise ModuleNotFoundError("this agent needs Stable-Baselines3: pip install stable-baselines3") from None
 
 SPEEDS_M_S = (0.0, 3.0, 6.0, 9.0)  # one for each action
 WIDTH_PX, HEIGHT_PX = 64, 32
