@@ -13,6 +13,7 @@ from scene_by_hand import scene_by_hand
 
 from drivesim import InputError
 from drivesim.cli import main
+from drivesim.compute.gpu import choice
 from drivesim.extras import require
 
 ROOT = Path(__file__).parents[1]
@@ -50,6 +51,7 @@ def test_no_module_imports_an_optional_package_as_it_loads():
     ("module", "extra", "line"),
     [
         ("open3d", "mesh", "export a.scene -o a.obj"),
+        ("ray", "ray", "drive a.scene --episodes 2 --cluster auto"),
         ("transformers", "detectors", "perceive a.scene -o out --model facebook/detr-resnet-50"),
     ],
 )
@@ -60,6 +62,12 @@ def test_a_command_names_the_install_and_leaves_nothing(tmp_path, monkeypatch, c
     assert main(line.split()) == 1
     assert f'pip install ".[{extra}]"' in capsys.readouterr().err.splitlines()[-1]
     assert [path.name for path in tmp_path.iterdir()] == ["a.scene"]
+
+
+def test_a_gpu_without_its_packages_names_the_install(monkeypatch):
+    monkeypatch.setattr(choice, "gpus", lambda: ["a card"])
+    monkeypatch.setattr(choice, "versions", lambda: dict.fromkeys(choice.PACKAGES, "1") | {"gsplat": None})
+    assert 'pip install ".[cuda]"' in choice.verdict().fault
 
 
 def test_the_trained_agent_names_its_library(monkeypatch):

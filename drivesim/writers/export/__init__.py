@@ -32,9 +32,10 @@ Report = Callable[[str, float], object]
 def checked_format(path: Path, format: str | None, voxel_m: float | None, overwrite: bool) -> str:
     """The format that is meant, once all is checked that needs no scene."""
     fitting = [name for name, suffixes in SUFFIXES.items() if path.suffix.lower() in suffixes]
-    if not fitting or (format := format or fitting[0]) not in fitting:
+    format = format or next(iter(fitting), "an export")
+    if format not in fitting:
         known = "; ".join(f"{', '.join(suffixes)} for {name}" for name, suffixes in SUFFIXES.items())
-        raise InputError(f"{path}: cannot hold {format or 'an export'}; a name ends in {known}")
+        raise InputError(f"{path}: cannot hold {format}; a name ends in {known}")
     if voxel_m is not None and (format == "splats" or not _FINEST_M <= voxel_m <= _COARSEST_M):
         raise InputError(f"a voxel is for a cloud or a mesh, and is from {_FINEST_M:g} to {_COARSEST_M:g} m")
     if path.is_dir():

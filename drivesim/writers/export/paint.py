@@ -23,7 +23,7 @@ def paint(tour: Tour, points_m: np.ndarray, normals: np.ndarray, progress: Calla
     axis = np.ptp(tour.stops[:, :2, 3], axis=0).argmax()
     order = points_m[:, axis].argsort()  # so that each stop of a long drive takes only a slice
     points_m, normals, along_m = points_m[order], normals[order], np.sort(points_m[:, axis])
-    for k, state in enumerate(tour.states()):
+    for k, (scene, state) in enumerate(tour.visits()):
         progress(k / len(tour.stops))
         first, last = along_m.searchsorted(tour.stops[k, axis, 3] + np.array([-_SEEN_WITHIN_M, _SEEN_WITHIN_M]))
         for camera in tour.cameras:
@@ -31,7 +31,7 @@ def paint(tour: Tour, points_m: np.ndarray, normals: np.ndarray, progress: Calla
             local_m = transform(camera_from_world, points_m[first:last])
             pixels_px, inside = camera.project(local_m)
             which, local_m, (x, y) = first + np.flatnonzero(inside), local_m[inside], pixels_px[inside].astype(int).T
-            drawing = draw_world(tour.scene, state, camera, state.time_s, depth=True)
+            drawing = draw_world(scene, state, camera, state.time_s, depth=True)
             alphas = drawing.alpha[y, x]
             *colours, inverse_depths = drawing.image[:4, y, x] / np.maximum(alphas, 1e-6)
             shown = (alphas > 0.5) & (abs(local_m[:, 2] * inverse_depths - 1) < _SLACK + _SLACK_M * inverse_depths)

@@ -36,9 +36,9 @@ def survey(tour: Tour, cell_m: float, progress: Callable[[float], object]) -> np
     scanner = Lidar("survey", mount, _ELEVATIONS_RAD, origins_m, _COLUMNS, max_range_m=_FARTHEST_M)
     scanned, ground = any(node.lidar.count for node, _ in tour.placed), _measured_ground(tour.scene)
     found = [ground]  # far off, rays meet it too seldom
-    for k, state in enumerate(tour.states()):
+    for k, (scene, state) in enumerate(tour.visits()):
         progress(k / len(tour.stops))
-        for world_from_sensor, grid_m in _sweeps(tour, state, scanner) if scanned else _depths(tour, state):
+        for world_from_sensor, grid_m in _sweeps(scene, state, scanner) if scanned else _depths(scene, state, tour):
             discs = grid_discs(grid_m)
             discs[:, POINT] = transform(world_from_sensor, discs[:, POINT])
             discs[:, NORMAL] = discs[:, NORMAL] @ world_from_sensor[:3, :3].T
@@ -66,18 +66,18 @@ def _measured_ground(scene: Scene) -> np.ndarray:
     return discs[_near(points_m, points_m[measured], _BRIDGED_M)] if measured.any() else discs
 
 
-def _sweeps(tour: Tour, state: WorldState, scanner: Lidar) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _sweeps(scene: Scene, state: WorldState, scanner: Lidar) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     response = replace(LidarResponse.ideal(scanner.beams, scanner.columns), min_echo=_LEAST_ECHO)
-    recording = replace(tour.scene.recording, rig=Rig(lidars=(scanner,)))
-    scene = replace(tour.scene, recording=recording, responses={scanner.name: response})
+    recording = replace(scene.recording, rig=Rig(lidars=(scanner,)))
+    scene = replace(scene, recording=recording, responses={scanner.name: response})
     range_m = render_clear_sweep(scene, state, scanner, scanner.ego_from_sensor).range_m
     grid_m = scanner.rays[1] * np.where(range_m > 0, range_m, np.nan)[..., None]
     yield state.ego.at(state.time_s) @ scanner.ego_from_sensor, grid_m
 
 
-def _depths(tour: Tour, state: WorldState) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _depths(scene: Scene, state: WorldState, tour: Tour) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     for camera in tour.cameras:
         coarse = camera.resized(camera.width_px // 2, max(camera.height_px // 2, 2))
-        depth_m = render_depth(tour.scene, state, coarse)[..., None]
+        depth_m = render_depth(scene, state, coarse)[..., None]
         grid_m = coarse.unproject(coarse.pixel_centres_px()) * np.where(depth_m < _CAMERA_FARTHEST_M, depth_m, np.nan)
         yield state.ego.at(state.time_s) @ camera.ego_from_sensor, grid_m

@@ -61,13 +61,13 @@ class Tour:
     def placed(self) -> list[tuple[Node, np.ndarray]]:
         return placed_nodes(self.scene, self.actors, self.time_s)
 
-    def states(self) -> Iterator[WorldState]:
-        """An actor that stands in the way is left out of that stop."""
+    def visits(self) -> Iterator[tuple[Scene, WorldState]]:
+        """What draws each stop, which in a long scene is one stretch. An actor that stands in the way is left out."""
         frozen = [replace(track, path=Trajectory.still(track.path.at(self.time_s))) for track in self.actors]
         for stop in self.stops:
             eye_m = transform(stop, self.mount_m)
             clear = (t for t in frozen if not inside_box(t.path.at(0.0), np.add(t.size_m, _BERTH_M), eye_m))
-            yield WorldState(self.time_s, Trajectory.still(stop), tuple(clear))
+            yield self.scene.near(WorldState(self.time_s, Trajectory.still(stop), tuple(clear)))[0][:2]
 
 
 def placed_nodes(scene: Scene, actors: tuple[Track, ...], time_s: float) -> list[tuple[Node, np.ndarray]]:
