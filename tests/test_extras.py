@@ -37,12 +37,13 @@ def test_the_extras_that_messages_name_are_those_that_exist():
 
 
 def test_no_module_imports_an_optional_package_as_it_loads():
+    """But for those in gpu folders, which load only once a GPU has been chosen."""
     core, homes, strays = {*map(canonical, PROJECT["dependencies"]), "llvmlite"}, packages_distributions(), set()
     for path, tree in SOURCES.items():
         modules = [alias.name for node in tree.body if isinstance(node, ast.Import) for alias in node.names]
         modules += [node.module for node in tree.body if isinstance(node, ast.ImportFrom)]
         for top in {module.split(".")[0] for module in modules} - sys.stdlib_module_names - {"drivesim"}:
-            if not core & set(map(canonical, homes.get(top, ()))):
+            if path.parent.name != "gpu" and not core & set(map(canonical, homes.get(top, ()))):
                 strays.add(f"{path.relative_to(ROOT).as_posix()}: {top}")
     assert not strays
 

@@ -10,10 +10,11 @@ import numpy as np
 import pytest
 from viewer_by_hand import decoded
 
-from drivesim import InputError, Scene, Weather, label, observe, reconstruct
+from drivesim import InputError, Scene, Weather, export, label, observe, reconstruct
 from drivesim.demo.log import demo_log, demo_street
 from drivesim.fitting.evidence import in_memory
 from drivesim.geometry.poses import invert, pose
+from drivesim.logs.ply import ply_vertices
 from drivesim.scene import edits
 from drivesim.scene.stretches.held import HeldFile
 from drivesim.sim.site import Site
@@ -219,3 +220,10 @@ def test_the_same_call_carries_on_from_its_checkpoints(scene, log, kept, path, t
     in_stretches(log, kept, progress=lambda stage, _: stages.add(stage)).save(tmp_path / "again.scene")
     assert {stage.partition(":")[0] for stage in stages if ":" in stage} == {"Stretch 3 of 3"}
     assert (tmp_path / "again.scene").read_bytes() == path.read_bytes()
+
+
+def test_a_cloud_holds_the_ground_of_every_stretch(scene, street, tmp_path):
+    export(scene, tmp_path / "a.ply", "cloud", actors=False, voxel_m=0.4)
+    table = ply_vertices((tmp_path / "a.ply").read_bytes(), 10**6)
+    points_m, path_m = np.column_stack([table[axis] for axis in "xyz"]), street.ego.at(np.arange(FRAMES) / 5)[:, :3, 3]
+    assert np.linalg.norm(points_m - path_m[:, None], axis=2).min(1).max() < 0.5
