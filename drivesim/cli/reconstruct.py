@@ -8,8 +8,10 @@ from contextlib import AbstractContextManager
 from drivesim.cli.chosen import chosen_log
 from drivesim.cli.console import Report, progress
 from drivesim.cli.outputs import require_file_output, writing
+from drivesim.cli.pool import chosen_pool
 from drivesim.cli.reconstruct_many import reconstruct_many
 from drivesim.errors import InputError
+from drivesim.jobs import checkpoints
 from drivesim.logs.checks import check_records
 from drivesim.logs.log import Log
 from drivesim.logs.open import find_log
@@ -47,24 +49,28 @@ def _progress(options: Namespace) -> AbstractContextManager[Report]:
 
 def _make(log: Log, frames: range | None, options: Namespace, report: Report, note: Callable[[str], object]) -> None:
     """One scene file."""
+    pool = chosen_pool(options)
     for warning in (*log.warnings, *check_records(log.subset(frames) if frames else log)):
         note(f"warning: {warning}")
     from drivesim.fitting.reconstruct import reconstruct  # slow to import, so it waits for the checks
 
-    scene = reconstruct(
-        log,
-        minutes=options.minutes,
-        steps=options.steps,
-        holdout=options.holdout,
-        cameras=options.cameras,
-        frames=frames,
-        boxes=options.boxes,
-        restore=options.restore,
-        seed=options.seed,
-        progress=report,
-        started_s=options.started_s,
-    )
-    with writing(options.output):
-        scene.save(options.output.resolve())  # through a link, and not over it
+    with checkpoints(output := options.output.resolve()) as kept:  # through a link, and not over it
+        scene = reconstruct(
+            log,
+            minutes=options.minutes,
+            steps=options.steps,
+            holdout=options.holdout,
+            cameras=options.cameras,
+            frames=frames,
+            boxes=options.boxes,
+            restore=options.restore,
+            seed=options.seed,
+            progress=report,
+            started_s=options.started_s,
+            pool=pool,
+            checkpoints=kept,
+        )
+        with writing(options.output):
+            scene.save(output)
     for finding in scene.recording.findings:
         note(f"Restored {finding}")

@@ -38,7 +38,9 @@ def _pieces(value: object) -> Iterator[bytes]:
             yield from _pieces(item)
     elif isinstance(value, np.generic):
         yield from _pieces(value.item())
-    elif isinstance(value, str | bytes | int | float | None):
+    elif isinstance(value, bytes):
+        yield from (f"b{len(value)}:".encode(), value)
+    elif isinstance(value, str | int | float | None):
         yield f"{value!r},".encode()
     elif callable(value):
         yield from _pieces(value())
