@@ -60,7 +60,7 @@ def reconstruct(
     else:
         from drivesim.fitting.long.run import fit_long
 
-        scene = fit_long(log, stretches, settings, budget, pool, checkpoints)
+        scene = fit_long(log, stretches, settings, budget, pool, checkpoints, minutes)
     budget.report("Done", 1.0)
     return scene
 

@@ -41,7 +41,13 @@ class _Task:
 
 
 def fit_long(
-    log: Log, stretches: Sequence[Stretch], settings: Settings, budget: Budget, pool: Pool, kept: Path | None
+    log: Log,
+    stretches: Sequence[Stretch],
+    settings: Settings,
+    budget: Budget,
+    pool: Pool,
+    kept: Path | None,
+    minutes: float | None,
 ) -> Scene:
     """Each stretch's results are kept in the folder `kept`, and taken from there if they already are."""
     logs, starts_s = [log.subset(own.frames) for own in stretches], [log.frames[own.first] for own in stretches]
@@ -70,7 +76,7 @@ def fit_long(
 
         parts = parts_of(joined, log, [(min(own.frames.values()), max(own.frames.values())) for own in logs])
         tasks = _shared_out(tasks, parts, settings.steps, budget, pool.width(len(tasks), needs))
-        whole = fingerprint(contents, settings)  # every stretch has had a say in the poses
+        whole = fingerprint(contents, settings, minutes)  # every stretch has had a say in the poses
         jobs = [Job(task.name, task, whole) for task in tasks]
         files = [own / _SCENE for own in pool.map(_fit, jobs, folder, needs, reporter(_ALIGNING, _FITTING))]
         budget.report("Joining the stretches", _ALIGNING + _FITTING)
