@@ -7,7 +7,8 @@ from numpy.typing import ArrayLike
 def pose(rotation: ArrayLike | None = None, translation_m: ArrayLike = (0.0, 0.0, 0.0)) -> np.ndarray:
     rotation = np.eye(3) if rotation is None else np.asarray(rotation)
     translation_m = np.asarray(translation_m)
-    result = np.zeros((*np.broadcast_shapes(rotation.shape[:-2], translation_m.shape[:-1]), 4, 4))
+    turned, moved = rotation.shape[:-2], translation_m.shape[:-1]
+    result = np.zeros((*(turned if turned == moved else np.broadcast_shapes(turned, moved)), 4, 4))
     result[..., :3, :3] = rotation
     result[..., :3, 3] = translation_m
     result[..., 3, 3] = 1.0
@@ -26,7 +27,8 @@ def transform(a_from_b: np.ndarray, points_b: np.ndarray) -> np.ndarray:
     return np.einsum("...ij,...j->...i", a_from_b[..., :3, :3], points_b) + a_from_b[..., :3, 3]
 
 
-_GENERATORS = np.cross(np.eye(3)[:, None], np.eye(3)).mT.reshape(3, 9)
+_EYE = np.eye(3)
+_GENERATORS = np.cross(_EYE[:, None], _EYE).mT.reshape(3, 9)
 
 
 def skew(vector: np.ndarray) -> np.ndarray:
@@ -39,7 +41,7 @@ def rotation_from_vector(vector_rad: ArrayLike) -> np.ndarray:
     vector_rad = np.asarray(vector_rad, float)
     angle = np.sqrt((vector_rad * vector_rad).sum(-1))[..., None, None] + 1e-30
     axis = skew(vector_rad) / angle
-    return np.eye(3) + np.sin(angle) * axis + (1 - np.cos(angle)) * (axis @ axis)
+    return _EYE + np.sin(angle) * axis + (1 - np.cos(angle)) * (axis @ axis)
 
 
 def vector_from_rotation(rotation: np.ndarray) -> np.ndarray:
@@ -55,7 +57,7 @@ def quaternion_from_rotation(rotation: np.ndarray) -> np.ndarray:
     outer = np.empty((*rotation.shape[:-2], 4, 4))  # 4 q q^T
     outer[..., 0, 0] = 1 + trace
     outer[..., 0, 1:] = outer[..., 1:, 0] = rotation.reshape(*trace.shape, 9) @ _GENERATORS.T
-    outer[..., 1:, 1:] = rotation + rotation.mT + (1 - trace)[..., None, None] * np.eye(3)
+    outer[..., 1:, 1:] = rotation + rotation.mT + (1 - trace)[..., None, None] * _EYE
     largest = np.diagonal(outer, axis1=-2, axis2=-1).argmax(-1)
     row = np.take_along_axis(outer, largest[..., None, None], -2)[..., 0, :]
     return row / np.copysign(np.linalg.norm(row, axis=-1, keepdims=True), row[..., :1])
@@ -63,10 +65,8 @@ def quaternion_from_rotation(rotation: np.ndarray) -> np.ndarray:
 
 def rotation_from_euler(roll_rad: ArrayLike, pitch_rad: ArrayLike, yaw_rad: ArrayLike) -> np.ndarray:
     """Rz(yaw) Ry(pitch) Rx(roll). With x forward and z up, positive pitch lowers the nose."""
-    x, y, z = (
-        rotation_from_vector(np.multiply.outer(angle, axis))
-        for angle, axis in zip((roll_rad, pitch_rad, yaw_rad), np.eye(3), strict=True)
-    )
+    angles_rad = np.array(np.broadcast_arrays(roll_rad, pitch_rad, yaw_rad), float)
+    x, y, z = rotation_from_vector(np.einsum("k...,kj->k...j", angles_rad, _EYE))
     return z @ y @ x
 
 

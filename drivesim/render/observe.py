@@ -17,6 +17,8 @@ from drivesim.state.world import WorldState
 from drivesim.weather.conditions import Conditions
 from drivesim.weather.faults import is_dropped
 
+_AS_RECORDED = Weather()
+
 
 def observe(
     scene: Scene,
@@ -34,7 +36,7 @@ def observe(
     or auto. With `tensors`, the frame holds torch tensors on that device in place of NumPy arrays.
     """
     with gpu.using(choice.torch_device(device)):
-        frame = _frame(scene, state, rig or scene.rig, weather or Weather(), seed)
+        frame = _frame(scene, state, rig or scene.rig, weather or _AS_RECORDED, seed)
         return frame.converted(gpu.as_tensor if tensors else gpu.hosted) if tensors or gpu.current() else frame
 
 

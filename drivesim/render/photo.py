@@ -1,11 +1,11 @@
 """A camera's picture: the light, then its lens, its sensor and the logged camera's own traits."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
 from drivesim.compute.formula import mix, ramp
-from drivesim.geometry.poses import invert
 from drivesim.render.image import record
 from drivesim.render.light import Instant, instants
 from drivesim.scene.graph import Scene
@@ -78,6 +78,6 @@ def _metered(small: np.ndarray, camera: Camera) -> np.ndarray:
 
 def _nearness(scene: Scene, state: WorldState, time_s: float) -> float:
     """1 where the car is just as it was in the log, and 0 from a metre or nine degrees away."""
-    logged_from_ego = invert(scene.recording.ego.at(time_s)) @ state.ego.at(time_s)
-    moved_m, turned_rad = np.linalg.norm(logged_from_ego[:3, 3]), np.linalg.norm(logged_from_ego[:3, 0] - (1, 0, 0))
+    change = (state.ego.at(time_s) - scene.recording.ego.at(time_s))[:3]
+    moved_m, turned_rad = math.hypot(*change[:, 3]), math.hypot(*change[:, 0])
     return float(ramp(moved_m, 1.0, 0.1) * ramp(turned_rad, 0.15, 0.02))

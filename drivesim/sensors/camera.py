@@ -154,8 +154,11 @@ class Camera:
         """Whether that is a camera with the same view, at whatever resolution."""
         if not isinstance(other, Camera) or self.fisheye != other.fisheye:
             return False
-        ours, theirs = ([*camera.resized(1, 1).intrinsics.flat, *camera.distortion] for camera in (self, other))
-        return np.allclose(ours, theirs, rtol=2e-3, atol=1e-4)
+        ours, theirs = (
+            (c.fx_px / c.width_px, c.cx_px / c.width_px, c.fy_px / c.height_px, c.cy_px / c.height_px, *c.distortion)
+            for c in (self, other)
+        )
+        return all(abs(a - b) <= 1e-4 + 2e-3 * abs(b) for a, b in zip(ours, theirs, strict=True))
 
     @property
     def grid(self) -> tuple:

@@ -80,6 +80,7 @@ class Weather:
             if not (_is_number(value) and low <= float(value) <= high):
                 raise InputError(f"weather: {key} is {value!r}, but must be a number from {low:g} to {high:g}")
             object.__setattr__(self, key, float(value))
+        object.__setattr__(self, "later", tuple(map(tuple, self.later)))  # so that it can be hashed
         if not all(isinstance(step, Weather) and not step.later for _, step in self.later):
             raise InputError("weather: each of later must be a time and a Weather that has no later of its own")
         times_s = [0, *(time_s for time_s, _ in self.later)]

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, fields, replace
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -97,6 +98,7 @@ def _between(a: Conditions, b: Conditions, share: float) -> Conditions:
     return Conditions(*(mix(getattr(a, field.name), getattr(b, field.name), share) for field in fields(a)))
 
 
+@lru_cache(64)
 def _steady(weather: Weather, heading_rad: float) -> Conditions:
     def given(value: float | None, otherwise: float) -> float:
         return float(otherwise) if value is None else value

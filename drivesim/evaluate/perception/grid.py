@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -40,17 +40,20 @@ class Rendering:
 
     def write(self, output: Path, weather: Weather | None, shift_m: float, report: Callable[[float], None]) -> Path:
         """One drive, into an empty folder. It returns the path that the format's tools open, from that folder."""
+        rig = self.rig
+        if self.format == "coco" and not self.labels:  # it holds nothing of a LiDAR
+            rig = replace(rig, lidars=())
 
         def frames() -> Iterator[tuple[int, Frame]]:
             for done, number in enumerate(self.frames):
                 report(done / len(self.frames))
                 yield (
                     number,
-                    observe(self.scene, self.scene.logged_state(number, shift_m), self.rig, weather, self.seed),
+                    observe(self.scene, self.scene.logged_state(number, shift_m), rig, weather, self.seed),
                 )
 
-        truth = partial(label, self.scene, rig=self.rig)
-        return WRITERS[self.format](output, self.rig, frames(), truth, self.labels).relative_to(output)
+        truth = partial(label, self.scene, rig=rig)
+        return WRITERS[self.format](output, rig, frames(), truth, self.labels).relative_to(output)
 
 
 class Stamp(BaseModel):

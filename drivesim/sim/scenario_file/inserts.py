@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-from scipy.interpolate import PchipInterpolator
 
 from drivesim.geometry.trajectory import Trajectory
 from drivesim.scene import edits
@@ -62,6 +61,8 @@ def route_path(
         return edits.plan([start_s], as_xy(point_m), yaw_rad + turn_rad), True
     times_s = np.arange(site.frames_s[0] - start_s, site.time_limit_s() + 1, _STEP_S)
     if waypoints:
+        from scipy.interpolate import PchipInterpolator  # slow to import, and seldom needed
+
         table = np.array(waypoints)
         curve, at_s = PchipInterpolator(table[:, 0], table[:, 1:]), (times_s - wait_s).clip(table[0, 0], table[-1, 0])
         moves_m = curve(at_s) @ np.array([1, 1j])
