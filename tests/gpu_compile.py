@@ -47,7 +47,8 @@ def main():
         arguments = [kind if isinstance(kind, int) else getattr(torch, kind) for kind in kinds]
         block = 1 if warps == 1 else warps * launch.WARP
         compiled = launch.jitted(name, text).warmup(*arguments, block, grid=(1,), num_warps=warps)
-        print(name, len(compiled.asm["cubin"]), ".f64" in compiled.asm["ptx"], flush=True)
+        assert compiled.asm["cubin"] and ".f64" not in compiled.asm["ptx"]
+        print(name, f"sm_{compiled.metadata.target.arch}", flush=True)
 
 
 if __name__ == "__main__":

@@ -81,3 +81,18 @@ def rasterize_to_pixels_3dgs_bwd(*arguments):
 
 _KERNELS = intersect_tile, intersect_offset, rasterize_to_pixels_3dgs_fwd, rasterize_to_pixels_3dgs_bwd
 BACKEND = SimpleNamespace(_C=SimpleNamespace(**{kernel.__name__: kernel for kernel in _KERNELS}))
+
+
+def _blank(like, *shape, dtype=torch.float32):
+    return like.new_empty(shape, dtype=dtype)
+
+
+# For torch's meta device, on which tensors have shapes and no values.
+BLANK_BACKEND = SimpleNamespace(
+    _C=SimpleNamespace(
+        intersect_tile=lambda a, *_: (None, _blank(a, 9, dtype=torch.int64), _blank(a, 9, dtype=torch.int32)),
+        intersect_offset=lambda keys, images, across, down: _blank(keys, images, down, across, dtype=torch.int32),
+        rasterize_to_pixels_3dgs_fwd=lambda *a: [_blank(a[0], 1, a[7], a[6], k) for k in (a[2].shape[-1], 1, 1)],
+        rasterize_to_pixels_3dgs_bwd=lambda *a: [torch.empty_like(table) for table in (a[0], *a[:4])],
+    )
+)

@@ -101,7 +101,6 @@ def test_inspect(run, log, tmp_path):
         ("reconstruct LOG -o a.scene --minutes 0", "minutes"),
         ("reconstruct LOG -o a.scene --cameras left", "no camera named left"),
         ("reconstruct LOG -o a.scene --frames 50:", "50:51; its frames are 0 to 5"),
-        ("reconstruct LOG -o a.scene --device cuda", "no CUDA path"),
         ("render nowhere -o out", "nowhere"),
         ("render notes.txt -o out", "not a scene"),
         ("render a.scene -o raw", "not an empty folder"),

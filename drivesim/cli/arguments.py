@@ -75,6 +75,11 @@ def _add_log_options(command: ArgumentParser) -> None:
     )
 
 
+def _add_device(command: ArgumentParser) -> None:
+    text = "auto, the default, takes a GPU only if it has agreed with the CPU; see `drivesim doctor`"
+    command.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto", help=text)
+
+
 def _add_frames(command: ArgumentParser) -> None:
     command.add_argument("--frames", metavar="A:B", type=_frames, help="only the log's frames A to B, excluding B")
 
@@ -85,6 +90,7 @@ def _add_rendering(command: ArgumentParser) -> None:
     add("--rig", metavar="FILE", type=_path, help="a .toml file of sensors, as in sensors/; default: those of the log")
     add("--sensors", metavar="NAME", nargs="+", help="only these sensors of the rig")
     add("--seed", metavar="N", type=_whole, default=0, help="for drops, flakes, noise and faults; default: 0")
+    _add_device(command)
 
 
 def _add_pool(command: ArgumentParser, jobs: str) -> None:
@@ -118,6 +124,7 @@ def _add_drive(command: ArgumentParser) -> None:
     add("--python", metavar="PROGRAM", help="run the agent's file with this interpreter, which needs only NumPy")
     add("--timeout", metavar="SECONDS", type=_finite, help="that the agent may take for a step; default: 10")
     add("--replay", metavar="RECORD", type=_path, help="repeat an episode-N.json; exit with 3 if it goes otherwise")
+    _add_device(command)
     _add_pool(command, "episodes")
 
 
@@ -252,7 +259,7 @@ def parser() -> ArgumentParser:
     add("--no-boxes", dest="boxes", action="store_false", help="ignore the log's annotated boxes")
     add("--restore", metavar="NAMES", default="auto", help=f"auto (default), off, or some of {','.join(DEGRADATIONS)}")
     add("--seed", metavar="N", type=_whole, default=0, help="default: 0")
-    add("--device", choices=("auto", "cpu", "cuda"), default="auto", help="auto is the CPU; there is no CUDA path yet")
+    _add_device(reconstruct)
     add("--view", action="store_true", help="show the fit in a browser, and then the scene until Ctrl-C")
     _add_port(reconstruct)
 
@@ -271,4 +278,6 @@ def parser() -> ArgumentParser:
     _add_view(command("view", "look at a scene in a browser, edit its actors and drive in it by hand"))
     _add_export(command("export", "write a scene or one actor as splats, a point cloud or a mesh"))
     _add_import(command("import", "turn a file of splats into a static scene"))
+    doctor = command("doctor", "show versions and speed, and check whether a GPU agrees with the CPU")
+    doctor.add_argument("--json", action="store_true", help="print one JSON object")
     return top

@@ -12,6 +12,7 @@ from drivesim.cli.console import aligned, progress
 from drivesim.cli.drive_output import Episodes, carried_on, require_resumable
 from drivesim.cli.outputs import require_writable, writing
 from drivesim.cli.pool import chosen_pool
+from drivesim.compute.gpu.choice import choose
 from drivesim.errors import InputError
 from drivesim.files import atomic_folder, require_unused
 from drivesim.jobs import Job, Pool, checkpoints
@@ -53,6 +54,7 @@ def _batch(options: Namespace) -> Batch:
         if not Path(file).is_file():
             raise InputError(f"{file}: there is no such agent file")
     files: dict[str, Any] = {key: _anywhere(getattr(options, key)) for key in ("scenario", "weather", "rig")}
+    files["device"] = choose(options.device, elsewhere=bool(options.cluster))
     settings, video = Settings(traffic=options.traffic or "react", **files), bool(options.output and options.video)
     return Batch(Scene.load(options.scene), settings, name, video, options.python, options.timeout or TIMEOUT_S)
 
@@ -83,6 +85,8 @@ def _replay(options: Namespace) -> int:
     if output := options.output:
         require_unused(output)
         require_writable(output)
+    if options.device != "auto":  # which is the record's own
+        recorded.settings.device = options.device
     scene = Scene.load(options.scene)
     try:
         env = recorded.settings.make(scene)

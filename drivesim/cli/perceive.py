@@ -58,6 +58,7 @@ def run(options: Namespace) -> int:
                 cache=private,
                 progress=report,
                 pool=pool,
+                device=options.device,
             )
         report("Drawing the page", 1)
         html = page(scene, suite, rig, result)

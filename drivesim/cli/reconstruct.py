@@ -10,6 +10,7 @@ from drivesim.cli.console import Report, progress
 from drivesim.cli.outputs import require_file_output, writing
 from drivesim.cli.pool import chosen_pool
 from drivesim.cli.reconstruct_many import reconstruct_many
+from drivesim.compute.gpu.choice import choose
 from drivesim.errors import InputError
 from drivesim.jobs import checkpoints
 from drivesim.logs.checks import check_records
@@ -19,8 +20,6 @@ from drivesim.scene.archive import looks_like_scene
 
 
 def run(options: Namespace) -> int:
-    if options.device == "cuda":
-        raise InputError("--device cuda: this version has no CUDA path; use --device cpu or auto")
     if options.box_file and not options.boxes:
         raise InputError("--boxes cannot be given with --no-boxes")
     if options.port and not options.view:
@@ -30,6 +29,7 @@ def run(options: Namespace) -> int:
     if len(options.logs) > 1 or options.all or "," in (options.sequence or ""):
         if options.view:
             raise InputError("--view shows one log, and cannot be given with several")
+        options.device = choose(options.device, options.minutes is not None, bool(options.cluster))
         return reconstruct_many(options, _make)
     require_file_output(options.output, "a scene", "log.scene", looks_like_scene)
     log, frames = chosen_log(options, find_log(options.logs[0], options.sequence, options.mapping))
@@ -65,6 +65,7 @@ def _make(log: Log, frames: range | None, options: Namespace, report: Report, no
             boxes=options.boxes,
             restore=options.restore,
             seed=options.seed,
+            device=options.device,
             progress=report,
             started_s=options.started_s,
             pool=pool,

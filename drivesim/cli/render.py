@@ -9,6 +9,7 @@ import numpy as np
 from drivesim.cli.console import progress, warn
 from drivesim.cli.outputs import require_writable, writing
 from drivesim.cli.pool import chosen_pool
+from drivesim.compute.gpu.choice import choose
 from drivesim.errors import InputError
 from drivesim.evaluate.perception.drives import frames_among
 from drivesim.evaluate.perception.grid import Rendering, render_suite
@@ -80,6 +81,7 @@ def run(options: Namespace) -> None:
         weather = weather or staged_weather
     settings = {"rig": rig, "frames": frames, "format": options.format, "labels": options.labels, "seed": options.seed}
     require_writable(options.output)
+    settings["device"] = choose(options.device, elsewhere=bool(pool.cluster))
     with writing(options.output), progress() as report:
         if suite:
             paths = list(render_suite(scene, suite, options.output, progress=report, pool=pool, **settings).values())

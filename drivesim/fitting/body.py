@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
+from drivesim.compute import gpu
 from drivesim.compute.threads import parallel_map
 from drivesim.fitting.kernels.photometric import Pulls, Weights, image_pulls
 from drivesim.geometry.poses import invert, transform
@@ -143,9 +144,9 @@ def pulls_around(
     if body is None:
         return image_pulls(image, alpha, photo, codes, tone, weights)
     hidden = body.hidden(*alpha.shape[::-1])
-    rows, photo = slice(hidden.any(1).argmax(), None), photo.copy()
+    rows, photo = slice(hidden.any(1).argmax(), None), gpu.placed(photo).copy()
     ours = develop(image[:3, rows], alpha[rows], *tone[-1].reshape(3, 3, 1, -1))
-    np.copyto(photo[:, rows], (255 * ours + 0.5).clip(0, 255), "unsafe", hidden[rows])
+    photo[:, rows] = np.where(hidden[rows], (255 * ours + 0.5).clip(0, 255), photo[:, rows])
     pulls = image_pulls(image, alpha, photo, codes, tone, weights)
     pulls.by_image[:, rows] *= ~hidden[rows]
     pulls.by_alpha[rows] *= ~hidden[rows]

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage
 
+from drivesim.compute import gpu
 from drivesim.compute.threads import parallel_map
 from drivesim.fitting.evidence import EGO, Evidence, Sweep
 from drivesim.fitting.gait import GaitFit
-from drivesim.fitting.optimiser import Adam, Trainee, descend, shuffled
+from drivesim.fitting.optimiser import Adam, Trainee, descend, fetch, shuffled, stepping
 from drivesim.raster.blending import Rays, tile_rays
 from drivesim.raster.drawing import Drawing
 from drivesim.render.formulas.lidar import BRIGHTNESS, CHANCE, MISMATCH
@@ -112,9 +113,11 @@ class LidarFit:
                     evidence.range_biases_m[lidar.name], tables.values[0], tables.values[1], blocked
                 )
 
-    def run(self, fractions: Iterable[float], rng: np.random.Generator) -> None:
+    def run(self, fractions: Iterable[float], rng: np.random.Generator, device: str | None = None) -> None:
         for fraction, index in zip(fractions, shuffled(len(self.targets), rng), strict=False):
-            self._step(self.targets[index], _FINAL_RATE**fraction)
+            with stepping(self.nodes, device):
+                self._step(self.targets[index], _FINAL_RATE**fraction)
+        fetch(self.nodes)
 
     def _draw(self, target: _Target) -> tuple[Drawing, list[Trainee]]:
         present = self.evidence.present(target.time_s)
@@ -126,7 +129,7 @@ class LidarFit:
     def _step(self, target: _Target, rate: float) -> None:
         """The loss is each hit's own mismatch, and not that of the mean range, which would blur every edge."""
         drawing, trainees = self._draw(target)
-        name, returned = target.sector.lidar.name, target.returned.astype(np.float32)
+        name, returned = target.sector.lidar.name, gpu.placed(target.returned.astype(np.float32))
         response, share = self._responses[name], 1 / np.maximum(drawing.alpha, 0.1)
         intensity, chance = drawing.image[BRIGHTNESS] * share, drawing.image[CHANCE]
         error = (response.reported(intensity, target.cells) - target.intensity) * returned * (drawing.alpha > 0.1)
@@ -137,7 +140,7 @@ class LidarFit:
         by_alpha = -returned - by_image[BRIGHTNESS] * intensity
         descend(drawing, by_image, by_alpha, trainees, target.time_s, np.full(LIDAR_COLUMNS, rate))
         for row, pull in enumerate((error * intensity, error)):
-            total = np.bincount(target.cells.ravel(), pull.ravel(), response.intensity_gains.size)
+            total = gpu.hosted(np.bincount(target.cells.ravel(), pull.ravel(), response.intensity_gains.size))
             self._tables[name].step(
                 row, total.reshape(response.intensity_gains.shape), _RESPONSE_RATE * rate * (2, 1)[row]
             )

@@ -1,11 +1,14 @@
 """Gaussians under training, and Adam for the few other unknowns."""
 
 import math
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
 
+from drivesim.compute import gpu
 from drivesim.compute.buffers import scratch
 from drivesim.compute.simd import LANES
 from drivesim.compute.threads import parallel_map, spans
@@ -34,6 +37,12 @@ class Trainee:
         self.moments = np.zeros((groups, 2 * len(rules), LANES), np.float32)
         self.tallies = np.zeros((groups, TALLIES + statistics, LANES), np.float32)
 
+    def move(self, convert: Callable[[np.ndarray], np.ndarray]) -> None:
+        """With `gpu.placed` or `gpu.hosted`. Only steps work on a device. What walks stays where its gait is fitted."""
+        if not self.gait and (groups := convert(self.gaussians.groups)) is not self.gaussians.groups:
+            self.gaussians = replace(self.gaussians, groups=groups)
+            self.moments, self.tallies = convert(self.moments), convert(self.tallies)
+
     def finished(self) -> Gaussians:
         return replace(self.gaussians, deformation=self.gait.finished() if self.gait else None)
 
@@ -60,11 +69,12 @@ def descend(
 ) -> None:
     """One step for the trainees that were drawn, in their order. `rates` scales each column's own."""
     shapes = [(len(t.tallies), t.rules.shape[0] + t.tallies.shape[1] - TALLIES, LANES) for t in trainees]
-    gradients = list(map(scratch, shapes))
+    moved = [gpu.on_device(trainee.tallies) for trainee in trainees]
+    gradients = [gpu.zeros(shape) if there else scratch(shape) for shape, there in zip(shapes, moved, strict=True)]
     layers = drawing.backward(by_image, by_alpha, gradients)
     jobs = []
-    for trainee, gradient, layer in zip(trainees, gradients, layers, strict=True):
-        if layer.touched.any():
+    for trainee, gradient, layer, there in zip(trainees, gradients, layers, moved, strict=True):
+        if there or layer.touched.any():
             if trainee.gait:
                 trainee.gait.step(time_s, trainee.gaussians, layer.touched, gradient, rates[-1])
             rules = trainee.rules.astype(np.float32)
@@ -78,8 +88,22 @@ def descend(
                 rules,
                 trainee.log_needle,
             )
-            jobs += [(*span, *arguments) for span in spans(len(gradient), 1024)]
+            jobs += [(*span, *arguments) for span in spans(len(gradient), sys.maxsize if there else 1024)]
     parallel_map(lambda job: adam_step(*job), jobs)
+
+
+@contextmanager
+def stepping(trainees: Sequence[Trainee], device: str | None) -> Iterator[None]:
+    """On a torch device, or with None on the CPU. The trainees stay there until they are fetched."""
+    with gpu.using(device):
+        for trainee in trainees if device else ():
+            trainee.move(gpu.placed)
+        yield
+
+
+def fetch(trainees: Sequence[Trainee]) -> None:
+    for trainee in trainees:
+        trainee.move(gpu.hosted)
 
 
 def shuffled(count: int, rng: np.random.Generator) -> Iterator[int]:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from drivesim.compute.gpu.choice import choose
 from drivesim.errors import InputError
 from drivesim.fitting.budget import Budget, Progress
 from drivesim.fitting.kernels.photometric import MIN_WIDTH_PX
@@ -30,6 +31,7 @@ def reconstruct(
     boxes: bool = True,
     restore: str | Sequence[str] = "auto",
     seed: int = 0,
+    device: str = "cpu",
     progress: Progress | None = None,
     started_s: float | None = None,
     pool: Pool | None = None,
@@ -39,19 +41,22 @@ def reconstruct(
 
     `holdout=4` leaves out frames 3, 7, 11, ... Only `cameras` are read, though the scene keeps the whole rig. Without
     `boxes`, the log's tracks are ignored and all movers are found in its scans. `restore` is auto, off or the names of
-    degradations to take out. `progress` is called with a stage's name and the share of the job done.
+    degradations to take out. `progress` is called with a stage's name and the share of the job done. `device` is
+    cpu, cuda or auto.
 
     A long log is fitted in stretches, on the `pool`. Those that are finished are kept in the folder `checkpoints`, from
     which the same call carries on after a kill.
     """
     _check(minutes, steps, holdout, seed)
     degradations = chosen_degradations(restore)
-    started_s = time.monotonic() if started_s is None else started_s
+    started_s, asked_s = time.monotonic() if started_s is None else started_s, time.monotonic()
+    device = choose(device, hurried=minutes is not None, elsewhere=bool(pool and pool.cluster))
+    started_s += time.monotonic() - asked_s  # a GPU's first use may take longer than the whole job
     log, pool = (log if boxes else replace(log, tracks=None)).subset(frames, cameras), pool or Pool()
     held_out = frozenset(frame for frame in log.frames if holdout and frame % holdout == holdout - 1)
     _check_data(log, held_out)
     scale = image_scale(log, minutes and minutes * (pool.workers or 1))
-    settings = Settings(held_out, degradations, seed, steps, minutes is None and steps is None, scale)
+    settings = Settings(held_out, degradations, seed, steps, minutes is None and steps is None, scale, device)
     stretches = plan(settings.scaled(log), held_out)
     deadline_s = started_s + 60 * (minutes or DEFAULT_MINUTES * len(stretches))
     budget = Budget(deadline_s if steps is None else None, progress or (lambda *_: None))

@@ -7,6 +7,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from drivesim.compute import buffers
+from drivesim.compute.gpu import choice
 from drivesim.fitting.alignment import Alignment
 from drivesim.fitting.assembly import assemble, cost_in_steps
 from drivesim.fitting.budget import Budget
@@ -40,6 +41,7 @@ class Settings:
     steps: int | None  # None runs until the deadline
     stops_early: bool  # once more steps would gain nothing
     image_scale: float
+    device: str = "cpu"
 
     def scaled(self, log: Log) -> Log:
         return log.scaled(self.image_scale, MIN_WIDTH_PX)
@@ -55,7 +57,9 @@ def fit_stretch(log: Log, settings: Settings, budget: Budget, aligned: Alignment
         evidence = diagnose(log, settings.held_out, settings.degradations, aligned)
         del log
         steps = _ENOUGH_PASSES * len(evidence.photos) if settings.stops_early else settings.steps
-        scene = _fit(evidence, budget, steps, np.random.default_rng(settings.seed))
+        scene = _fit(
+            evidence, budget, steps, np.random.default_rng(settings.seed), choice.torch_device(settings.device)
+        )
     buffers.release()
     if scale < 1:
         restored = (
@@ -65,13 +69,14 @@ def fit_stretch(log: Log, settings: Settings, budget: Budget, aligned: Alignment
     return scene
 
 
-def _fit(evidence: Evidence, budget: Budget, steps: int | None, rng: np.random.Generator) -> Scene:
+def _fit(evidence: Evidence, budget: Budget, steps: int | None, rng: np.random.Generator, device: str | None) -> Scene:
     budget.stage("Seeding", 0.03)
     terrain, space = fit_terrain(evidence), FreeSpace(evidence)
     lidar = LidarFit(evidence, seed_lidar(evidence, terrain, space))
     visual = VisualFit(evidence, seed_visual(evidence, terrain), Gardener(evidence, space))
     if lidar.targets:
-        lidar.run(budget.steps("Fitting scans", 0.07, steps and steps // _PHOTO_STEPS_PER_SCAN_STEP, _RESERVE_S), rng)
+        scan_steps = steps and steps // _PHOTO_STEPS_PER_SCAN_STEP
+        lidar.run(budget.steps("Fitting scans", 0.07, scan_steps, _RESERVE_S), rng, device)
     fractions = budget.steps("Fitting images", 1 - budget.done, steps, _RESERVE_S, cost_in_steps(evidence))
-    visual.run(watched(visual, fractions), rng)
+    visual.run(watched(visual, fractions), rng, device)
     return snap(assemble(evidence, terrain, visual, lidar))

@@ -13,7 +13,7 @@ from drivesim.fitting.gait import GaitFit
 from drivesim.fitting.gardener import Gardener
 from drivesim.fitting.growth import grow
 from drivesim.fitting.kernels.photometric import MIN_WIDTH_PX, Weights, depth_codes
-from drivesim.fitting.optimiser import Trainee, descend, shuffled
+from drivesim.fitting.optimiser import Trainee, descend, fetch, shuffled, stepping
 from drivesim.fitting.restore.comparison import compare
 from drivesim.fitting.restore.remedy import View
 from drivesim.fitting.seeding.depth import lidar_depth, sky_mask
@@ -109,14 +109,16 @@ class VisualFit:
         paths = [self.evidence.tracks[index].path for index in self.evidence.present(photo.time_s)]
         return part_rates(photo.camera, self.evidence.recording.ego, paths + paths, photo.time_s)
 
-    def run(self, fractions: Iterable[float], rng: np.random.Generator) -> None:
+    def run(self, fractions: Iterable[float], rng: np.random.Generator, device: str | None = None) -> None:
         photos, seeds = len(self.evidence.photos), sum(node.gaussians.count for node in self.nodes)
         rounds = 0
         for step, (fraction, index) in enumerate(zip(fractions, shuffled(photos, rng), strict=False), 1):
-            self._step(index, fraction, step / photos)
+            with stepping(self.nodes, device):
+                self._step(index, fraction, step / photos)
             # Only after a whole pass, or what the skipped photos show would seem to be of no use.
             due = min(int(fraction / _GROW_UNTIL * _ROUNDS), _ROUNDS)
             if due > rounds and step % photos == 0 and fraction < 0.8:
+                fetch(self.nodes)
                 self._gardener.lift_shadows(self.nodes[GROUND])
                 keeps = self._gardener.weed(self.nodes, thorough=due // 3 > rounds // 3)
                 most = min(
@@ -124,6 +126,7 @@ class VisualFit:
                 )
                 grow(self.nodes, keeps, int(seeds + (most - seeds) * due / _ROUNDS))
                 rounds = due
+        fetch(self.nodes)
 
     def _step(self, index: int, fraction: float, passes: float) -> None:
         photo, (nodes, poses) = self.evidence.photos[index], self._views[index]

@@ -36,11 +36,11 @@ def observe(
     or auto. With `tensors`, the frame holds torch tensors on that device in place of NumPy arrays.
     """
     with gpu.using(choice.torch_device(device)):
-        frame = _frame(scene, state, rig or scene.rig, weather or _AS_RECORDED, seed)
+        frame = draw_frame(scene, state, rig or scene.rig, weather or _AS_RECORDED, seed)
         return frame.converted(gpu.as_tensor if tensors else gpu.hosted) if tensors or gpu.current() else frame
 
 
-def _frame(scene: Scene, state: WorldState, rig: Rig, weather: Weather, seed: int) -> Frame:
+def draw_frame(scene: Scene, state: WorldState, rig: Rig, weather: Weather, seed: int) -> Frame:
     if unknown := [track.name for track in state.actors if track.name not in scene.actors]:
         raise InputError(f"the scene has no actor named {', '.join(unknown)}")
     if scene.stretches:
@@ -61,15 +61,20 @@ def _frame(scene: Scene, state: WorldState, rig: Rig, weather: Weather, seed: in
     return frame
 
 
-def _observe_stretches(scene: Scene, state: WorldState, rig: Rig, weather: Weather | None, seed: int) -> Frame:
+def _observe_stretches(scene: Scene, state: WorldState, rig: Rig, weather: Weather, seed: int) -> Frame:
     """Over a border, cameras fade from one stretch to the next. Ranges cannot be mixed, and come from the nearer."""
-    import cv2
-
     first, *others = scene.near(state)
-    frame = observe(first.scene, first.state, rig, weather, seed)
+    frame = draw_frame(first.scene, first.state, rig, weather, seed)
     for other in others:
-        second = observe(other.scene, other.state, replace(rig, lidars=()), weather, seed)
+        second = draw_frame(other.scene, other.state, replace(rig, lidars=()), weather, seed)
         for ours, theirs in ((frame.images, second.images), (frame.observed, second.observed)):
             for name in ours:
-                ours[name] = cv2.addWeighted(ours[name], first.weight, theirs[name], other.weight, 0)
+                ours[name] = _faded(ours[name], first.weight, theirs[name], other.weight)
     return replace(frame, state=state)
+
+
+@gpu.twin("drivesim.render.gpu.twins")
+def _faded(first: np.ndarray, first_weight: float, second: np.ndarray, second_weight: float) -> np.ndarray:
+    import cv2
+
+    return cv2.addWeighted(first, first_weight, second, second_weight, 0)

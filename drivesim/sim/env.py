@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 
+from drivesim.compute import gpu
+from drivesim.compute.gpu import choice
 from drivesim.errors import InputError
 from drivesim.render.observe import observe
 from drivesim.scene.graph import Scene
@@ -25,6 +27,7 @@ from drivesim.sim.scenarios import find_scenario
 from drivesim.sim.state import State, Timing
 from drivesim.sim.traffic import behaviour_number
 from drivesim.sim.world import World
+from drivesim.state.frame import Frame
 from drivesim.state.weather import Weather
 from drivesim.state.world import WorldState
 
@@ -68,6 +71,8 @@ class DriveEnv(gymnasium.Env[Observation, Any]):
         random_start: bool = False,
         reward: Reward = reward_terms,
         render_mode: str | None = None,
+        device: str = "cpu",
+        tensors: bool = False,
     ) -> None:
         if render_mode not in (None, *self.metadata["render_modes"]):
             raise InputError(f"render_mode must be 'rgb_array' or None, not {render_mode!r}")
@@ -77,7 +82,10 @@ class DriveEnv(gymnasium.Env[Observation, Any]):
             raise InputError(f"reward must be a function of two states, not a {type(reward).__name__}")
         if random_start not in (False, True):
             raise InputError(f"random_start must be True or False, not {random_start!r}")
+        if tensors not in (False, True):
+            raise InputError(f"tensors must be True or False, not {tensors!r}")
         behaviour_number(traffic)
+        self.device, self._tensors = choice.choose(device), tensors
         self.timing, self.action_space = (
             Timing(step_s, sensor_latency_s, actuator_delay_s),
             spaces.action_space(actions),
@@ -155,8 +163,7 @@ class DriveEnv(gymnasium.Env[Observation, Any]):
         if self.render_mode is None:
             gymnasium.logger.warn("render() draws nothing unless the environment is made with render_mode='rgb_array'")
             return None
-        frame = observe(self.scene, self.world_state, self._viewer, self.episode.weather, self.episode.seed)
-        return frame.images[self._viewer.cameras[0].name]
+        return self._frame(self._viewer).images[self._viewer.cameras[0].name]
 
     def close(self) -> None:
         sharing.release(self._shared)
@@ -192,18 +199,25 @@ class DriveEnv(gymnasium.Env[Observation, Any]):
             raise ResetNeeded("no episode has begun: call reset() first")
         return self._episode, self._state
 
+    def _frame(self, rig: Rig, tensors: bool = False) -> Frame:
+        weather, seed = self.episode.weather, self.episode.seed
+        return observe(self.scene, self.world_state, rig, weather, seed, device=self.device, tensors=tensors)
+
     def _observe(self) -> tuple[Observation, dict[str, Any]]:
         episode, state, observation, observed = self.episode, self._state, {}, 1.0
         world, ego, collision = episode.world, state.ego, state.collision
         if self.rig.cameras or self.rig.lidars:
-            frame = observe(self.scene, self.world_state, self.rig, episode.weather, episode.seed)
+            frame = self._frame(self.rig, self._tensors)
             observation, observed = spaces.sensor_entries(frame), frame.observed_share
             # Or environments that share a long scene would push each other's stretches out of memory.
             self._stretches = self.scene.stretches and self.scene.stretches.loaded.recent
-        observation["ego"] = spaces.ego_entry(ego, self.rig.vehicle)
-        observation["route"] = world.route.ahead(ego, state.place.along_m)
-        return observation, {
-            "command": command(observation["route"]),
+        route = world.route.ahead(ego, state.place.along_m)
+        entries = {"ego": spaces.ego_entry(ego, self.rig.vehicle), "route": route}
+        if self._tensors:
+            with gpu.using(choice.torch_device(self.device)):
+                entries = {name: gpu.as_tensor(entry) for name, entry in entries.items()}
+        return observation | entries, {
+            "command": command(route),
             "time_s": state.time_s - world.start_s,
             "position_m": np.array([ego.position_m.real, ego.position_m.imag]),
             "yaw_rad": ego.yaw_rad,

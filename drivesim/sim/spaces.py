@@ -3,6 +3,7 @@
 import math
 import reprlib
 from collections.abc import Iterable
+from importlib import import_module
 from numbers import Integral
 from typing import Any
 
@@ -80,7 +81,11 @@ def ego_entry(ego: Ego, vehicle: Vehicle) -> np.ndarray:
 
 
 def sensor_entries(frame: Frame) -> dict[str, np.ndarray]:
-    return frame.images | {name: np.stack([s.range_m, s.intensity], -1) for name, s in frame.sweeps.items()}
+    return frame.images | {name: _stacked(sweep.range_m, sweep.intensity) for name, sweep in frame.sweeps.items()}
+
+
+def _stacked(*planes: Any) -> Any:
+    return (np if isinstance(planes[0], np.ndarray) else import_module("torch")).stack(planes, -1)
 
 
 def calibration(rig: Rig) -> dict[str, dict[str, np.ndarray]]:

@@ -104,11 +104,14 @@ def _say(text: str) -> None:
     print(f"drivesim: {text}", file=sys.stderr)
 
 
-def choose(device: str, hurried: bool = False) -> str:
-    """`cpu` or `cuda`, for any of DEVICES. If `hurried`, auto does not wait for a comparison."""
+def choose(device: str, hurried: bool = False, elsewhere: bool = False) -> str:
+    """`cpu` or `cuda`, for any of DEVICES. If `hurried`, auto does not wait for a comparison.
+
+    If the work is done `elsewhere`, the choice is left to the machines there.
+    """
     if not isinstance(device, str) or device not in DEVICES:
         raise InputError(f"device must be auto, cpu or cuda, not {device!r}")
-    return device if device == "cpu" else _chosen(device, hurried)
+    return device if device == "cpu" or elsewhere else _chosen(device, hurried)
 
 
 @cache

@@ -45,12 +45,15 @@ class Kernel:
                 tensor = gpu.placed(argument).tensor
                 flat += [tensor, *tensor.shape, *tensor.stride()]
                 kinds.append((tensor.ndim, tensor.stride(-1) == 1))
-        if (key := tuple(kinds)) not in self._compiled:
-            self._compiled[key] = jitted(self._name, self._text(key))
         block = self._block if tensor.is_cuda else min(triton.next_power_of_2(items), _INTERPRETED_BLOCK)
         # Triton launches on the current GPU, wherever the tensors are. Its interpreter is NumPy, which would warn.
         with torch.cuda.device(tensor.device) if tensor.is_cuda else np.errstate(all="ignore"):
-            self._compiled[key][(-(-items // block),)](*flat, items, block, num_warps=self._warps)
+            self._jitted(tuple(kinds))[(-(-items // block),)](*flat, items, block, num_warps=self._warps)
+
+    def _jitted(self, kinds: tuple[Any, ...]) -> Any:
+        if kinds not in self._compiled:
+            self._compiled[kinds] = jitted(self._name, self._text(kinds))
+        return self._compiled[kinds]
 
     def _text(self, kinds: Sequence[Any]) -> str:
         source = Source()

@@ -44,10 +44,16 @@ def sample_of(
 
 
 def simulated(
-    scene: Scene, rig: Rig, frames: Sequence[int], weather: Weather | None, shift_m: float, seed: int
+    scene: Scene,
+    rig: Rig,
+    frames: Sequence[int],
+    weather: Weather | None,
+    shift_m: float,
+    seed: int,
+    device: str = "cpu",
 ) -> Iterator[Sample]:
     for number in frames:
-        frame = observe(scene, scene.logged_state(number, shift_m), rig, weather, seed)
+        frame = observe(scene, scene.logged_state(number, shift_m), rig, weather, seed, device=device)
         scans = {lidar.name: frame.sweeps[lidar.name].scan(lidar) for lidar in rig.lidars}
         yield sample_of(number, number == frames[0], frame.state, rig, frame.images, scans)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from drivesim.compute.gpu.choice import choose
 from drivesim.errors import InputError
 from drivesim.evaluate.perception.detections import first_fault
 from drivesim.evaluate.perception.drives import frames_among
@@ -37,6 +38,7 @@ class Rendering:
     format: str
     labels: bool
     seed: int
+    device: str = "cpu"
 
     def write(self, output: Path, weather: Weather | None, shift_m: float, report: Callable[[float], None]) -> Path:
         """One drive, into an empty folder. It returns the path that the format's tools open, from that folder."""
@@ -47,10 +49,8 @@ class Rendering:
         def frames() -> Iterator[tuple[int, Frame]]:
             for done, number in enumerate(self.frames):
                 report(done / len(self.frames))
-                yield (
-                    number,
-                    observe(self.scene, self.scene.logged_state(number, shift_m), rig, weather, self.seed),
-                )
+                state = self.scene.logged_state(number, shift_m)
+                yield number, observe(self.scene, state, rig, weather, self.seed, device=self.device)
 
         truth = partial(label, self.scene, rig=rig)
         return WRITERS[self.format](output, rig, frames(), truth, self.labels).relative_to(output)
@@ -88,12 +88,14 @@ def render_suite(
     seed: int = 0,
     progress: Report | None = None,
     pool: Pool | None = None,
+    device: str = "cpu",
 ) -> dict[str, Path]:
     """Render the conditions that `output` lacks, and return for each the path that the format's tools open."""
     if format not in WRITERS:
         raise InputError(f"format is {format!r}, but must be one of {', '.join(WRITERS)}")
     output, conditions = Path(output).expanduser(), {c.name: c for c in Suite.load(suite).conditions}
-    rendering = Rendering(scene, rig or scene.rig, frames_among(scene, frames), format, labels, seed)
+    device = choose(device, elsewhere=bool(pool and pool.cluster))
+    rendering = Rendering(scene, rig or scene.rig, frames_among(scene, frames), format, labels, seed, device)
     setup = {**identity(scene, rendering.rig, seed), "frames": rendering.frames, "format": format, "labels": labels}
     with own_folder(output, "suite") as private:
         stamps = dict(_finished(output, setup, conditions))

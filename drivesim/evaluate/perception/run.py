@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
+from drivesim.compute.gpu.choice import choose
 from drivesim.errors import InputError
 from drivesim.evaluate.perception.agreement import Agreement
 from drivesim.evaluate.perception.baseline import Baseline
@@ -45,6 +46,7 @@ def perceive(
     cache: str | Path | None = None,
     progress: Report | None = None,
     pool: Pool | None = None,
+    device: str = "cpu",
 ) -> dict[str, Any]:
     """Scores in plain JSON types. Detections are kept in the folder `cache`, from which a stopped test resumes."""
     if against not in _AGAINST:
@@ -69,10 +71,10 @@ def perceive(
     if isinstance(source, Detector):
         trial = next(simulated(scene, rig, numbers[:1], None, 0, seed))
         inputs = [setup[key] for key in ("scene", "rig", "seed", "version", "frames")]
-        drives = []
+        drives, device = [], choose(device, elsewhere=bool(pool and pool.cluster))
         for condition in suite.conditions:
             air = condition.weather, condition.shift_m
-            samples = partial(simulated, scene, rig, numbers, *air, seed)
+            samples = partial(simulated, scene, rig, numbers, *air, seed, device)
             drives.append(Drive(f"Detecting in {condition.name}", samples, (inputs, air)))
         share = 1 / (1 + 2 * len(agreement.frames if agreement else ()) / (len(numbers) * len(drives)))
         with nullcontext(Path(cache)) if cache else checkpoints(None) as folder:

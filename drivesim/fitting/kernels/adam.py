@@ -3,6 +3,7 @@
 import numpy as np
 from numba import uint64
 
+from drivesim.compute import gpu
 from drivesim.compute.formula import Value, Values, add_planes, lanewise
 from drivesim.compute.jit import kernel
 from drivesim.compute.simd import LANES, plane_reader, write_planes
@@ -15,7 +16,7 @@ VISITS, TALLIES = 0, 1
 
 
 @lanewise
-def _begin(bits: Value, lane_bits: Values, tally: Values, log_scales: Values, log_needle: Value) -> tuple[Values, ...]:
+def begin(bits: Value, lane_bits: Values, tally: Values, log_scales: Values, log_needle: Value) -> tuple[Values, ...]:
     shifted = bits * lane_bits[0]
     active = np.where(shifted - np.floor(shifted) >= 0.5, 1.0, 0.0)
     visits = tally[0] + active
@@ -28,7 +29,7 @@ def _begin(bits: Value, lane_bits: Values, tally: Values, log_scales: Values, lo
 
 
 @lanewise
-def _update(value: Values, gradient: Values, moments: Values, pace: Values, rule: Values) -> tuple[Values, Values]:
+def update(value: Values, gradient: Values, moments: Values, pace: Values, rule: Values) -> tuple[Values, Values]:
     (mean, square), (active, step, ceiling), (rate, low, high, drag) = moments, pace, rule
     mean += active * (1 - _MOMENTUM) * (gradient[0] - mean)
     square += active * (1 - _MEMORY) * (gradient[0] * gradient[0] + 1e-20 - square)
@@ -36,6 +37,7 @@ def _update(value: Values, gradient: Values, moments: Values, pace: Values, rule
     return (np.clip(moved, low, np.minimum(ceiling, high)),), (mean, square)
 
 
+@gpu.twin("drivesim.fitting.gpu.twins")
 @kernel
 def adam_step(
     first: int,
@@ -57,7 +59,7 @@ def adam_step(
         if not touched[group]:
             continue
         value_at, gradient_at, tally_at = group * values.shape[1], group * gradients.shape[1], group * tallies.shape[1]
-        visits, mean_pace, scale_pace, pace = _begin(
+        visits, mean_pace, scale_pace, pace = begin(
             uint64(touched[group]),
             _read_one(_LANE_BITS, 0, 0),
             _read_one(tallies, tally_at * LANES, 0),
@@ -71,7 +73,7 @@ def adam_step(
             write_planes(tallies, at, 0, total)
         for k in range(columns):
             at, moment_at = (value_at + k) * LANES, 2 * (group * columns + k) * LANES
-            value, moment = _update(
+            value, moment = update(
                 _read_one(values, at, 0),
                 _read_one(gradients, (gradient_at + k) * LANES, 0),
                 _read_two(moments, moment_at, LANES),

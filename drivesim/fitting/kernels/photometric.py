@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from drivesim.compute import gpu
 from drivesim.compute.buffers import scratch
 from drivesim.compute.formula import Value, Values, add_planes, detach, dot, lanewise, pull_back
 from drivesim.compute.jit import kernel
@@ -17,8 +18,8 @@ from drivesim.render.formulas.camera import develop
 from drivesim.scene.response import VEIL_BANDS, tone_of_row
 
 MIN_WIDTH_PX = LANES
-_RADIUS = 3
-_WINDOW = np.exp(-0.5 * (np.arange(-_RADIUS, _RADIUS + 1) / 1.5) ** 2)
+RADIUS = 3
+_WINDOW = np.exp(-0.5 * (np.arange(-RADIUS, RADIUS + 1) / 1.5) ** 2)
 _TAPS = (_WINDOW / _WINDOW.sum()).tolist()
 _LANE = np.arange(LANES, dtype=np.float32)
 _DEPTH_CODES_M = 30_000  # a code is 1 + this / depth; so 1 is the sky, and 0 is left for unknown
@@ -59,23 +60,23 @@ def _colours(drawn: Values, alpha: Value, photo: Values, tone: Values) -> tuple[
 
 
 @lanewise
-def _brightness(drawn: Values, alpha: Values, photo: Values, tone: Values) -> Values:
+def brightness(drawn: Values, alpha: Values, photo: Values, tone: Values) -> Values:
     return tuple(dot(colour, (1 / 3,) * 3) for colour in _colours(drawn, alpha[0], photo, tone))
 
 
 @lanewise
-def _blur(window: Values) -> Values:
+def blur(window: Values) -> Values:
     return (dot(_TAPS, window),)
 
 
 @lanewise
-def _moments(x: Values, y: Values) -> Values:
+def moments(x: Values, y: Values) -> Values:
     squares = [a * a + b * b for a, b in zip(x, y, strict=True)]
     return dot(_TAPS, x), dot(_TAPS, squares), dot(_TAPS, [a * b for a, b in zip(x, y, strict=True)]), dot(_TAPS, y)
 
 
 @lanewise
-def _dissimilarity_pulls(*windows: Values) -> Values:
+def dissimilarity_pulls(*windows: Values) -> Values:
     x, squares, product, y = (dot(_TAPS, window) for window in windows)
     both, each = 2 * x * y, x * x + y * y
     similarity = (both + 1e-4) * (2 * product - both + 9e-4) / ((each + 1e-4) * (squares - each + 9e-4))
@@ -83,7 +84,7 @@ def _dissimilarity_pulls(*windows: Values) -> Values:
 
 
 @lanewise
-def _pulls(pixel: Values, structure: Values, tone: Values, weights: Values, lane: Values, skip: Value) -> Values:
+def pixel_pulls(pixel: Values, structure: Values, tone: Values, weights: Values, lane: Values, skip: Value) -> Values:
     (drawn, (alpha,), photo, (code,)), weight = pixel, Weights(*weights)
     ours, theirs = _colours(drawn, alpha, photo, tone)
     errors = [a - b for a, b in zip(ours, theirs, strict=True)]
@@ -110,13 +111,13 @@ def _brightness_rows(
         for start in range(0, width, LANES):
             x = min(start, width - LANES)  # the last run overlaps the one before it
             at = y * width + x
-            pair = _brightness(
+            pair = brightness(
                 _read_3(image, at, alpha.size),
                 _read_1(alpha, at, 0),
                 _read_3(photo, at, alpha.size),
                 _read_9(tone, x, width),
             )
-            write_planes(padded, (y + _RADIUS) * padded.shape[2] + _RADIUS + x, padded[0].size, pair)
+            write_planes(padded, (y + RADIUS) * padded.shape[2] + RADIUS + x, padded[0].size, pair)
 
 
 @kernel
@@ -126,17 +127,17 @@ def _structure_rows(first: int, last: int, width: int, padded: np.ndarray) -> No
         for x in range(0, pitch, LANES):
             at = y * pitch + x
             write_planes(
-                line, x, pitch, _moments(_read_window(padded, at, pitch), _read_window(padded, plane + at, pitch))
+                line, x, pitch, moments(_read_window(padded, at, pitch), _read_window(padded, plane + at, pitch))
             )
         for start in range(0, width, LANES):
             x = min(start, width - LANES)
-            pulls = _dissimilarity_pulls(
+            pulls = dissimilarity_pulls(
                 _read_window(line, x, 1),
                 _read_window(line, pitch + x, 1),
                 _read_window(line, 2 * pitch + x, 1),
                 _read_window(line, 3 * pitch + x, 1),
             )
-            write_planes(padded, 2 * plane + (y + _RADIUS) * pitch + _RADIUS + x, plane, pulls)
+            write_planes(padded, 2 * plane + (y + RADIUS) * pitch + RADIUS + x, plane, pulls)
 
 
 @kernel
@@ -157,15 +158,13 @@ def _pull_rows(
         tone_of_row(table, y, len(alpha), tone)
         for k in range(3):
             for x in range(0, pitch, LANES):
-                write_planes(
-                    line, k * pitch + x, 0, _blur(_read_window(padded, (2 + k) * plane + y * pitch + x, pitch))
-                )
+                write_planes(line, k * pitch + x, 0, blur(_read_window(padded, (2 + k) * plane + y * pitch + x, pitch)))
         for start in range(0, width, LANES):
             x = min(start, width - LANES)
             at = y * width + x
             pixel = _read_4(image, at, size), _read_1(alpha, at, 0), _read_3(photo, at, size), _read_1(codes, at, 0)
             structure = _read_window(line, x, 1), _read_window(line, pitch + x, 1), _read_window(line, 2 * pitch + x, 1)
-            by_image, by_alpha, sums = _pulls(
+            by_image, by_alpha, sums = pixel_pulls(
                 pixel, structure, _read_9(tone, x, width), weights, _read_1(_LANE, 0, 0), start - x
             )
             write_planes(pulls, at, size, by_image)
@@ -178,14 +177,28 @@ def image_pulls(
     image: np.ndarray, alpha: np.ndarray, photo: np.ndarray, codes: np.ndarray, tone: np.ndarray, weights: Weights
 ) -> Pulls:
     """`image` is [4, height, width] as drawn, `photo` uint8 [3, height, width], and `codes` from `depth_codes`."""
+    edges = (np.arange(VEIL_BANDS + 1) * len(alpha) // VEIL_BANDS).tolist()
+    pulls, by_band = _banded_pulls(image, alpha, photo, codes, tone, weights, edges)
+    sums, errors = by_band.sum(0), by_band[:, 7:] * (VEIL_BANDS / len(alpha))
+    return Pulls(pulls[:4], pulls[4], sums[:6], float(sums[6].sum()) / alpha.size, errors)
+
+
+@gpu.twin("drivesim.fitting.gpu.twins")
+def _banded_pulls(
+    image: np.ndarray,
+    alpha: np.ndarray,
+    photo: np.ndarray,
+    codes: np.ndarray,
+    tone: np.ndarray,
+    weights: Weights,
+    edges: list[int],
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each pixel's pulls, and the other sums by band of rows and by column."""
     height, width = alpha.shape
-    padded = scratch((5, height + 2 * _RADIUS, -(-(width + 2 * _RADIUS) // LANES) * LANES))
-    padded[:, :_RADIUS] = padded[:, -_RADIUS:] = padded[..., :_RADIUS] = padded[..., width + _RADIUS :] = 0
+    padded = scratch((5, height + 2 * RADIUS, -(-(width + 2 * RADIUS) // LANES) * LANES))
+    padded[:, :RADIUS] = padded[:, -RADIUS:] = padded[..., :RADIUS] = padded[..., width + RADIUS :] = 0
     pixels, pulls = (image, alpha, photo, codes), scratch((5, height, width))
     parallel_for(_brightness_rows, height, pixels, tone, padded, grain=90)
     parallel_for(_structure_rows, height, width, padded, grain=90)
     arguments = pixels, tone, tuple(map(float, weights)), padded, pulls
-    edges = (np.arange(VEIL_BANDS + 1) * height // VEIL_BANDS).tolist()
-    by_band = np.array(parallel_map(lambda band: _pull_rows(band[0], band[1], *arguments), pairwise(edges)))
-    sums, errors = by_band.sum(0), by_band[:, 7:] * (VEIL_BANDS / height)
-    return Pulls(pulls[:4], pulls[4], sums[:6], float(sums[6].sum()) / alpha.size, errors)
+    return pulls, np.array(parallel_map(lambda band: _pull_rows(band[0], band[1], *arguments), pairwise(edges)))

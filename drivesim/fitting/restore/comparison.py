@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from drivesim.compute import gpu
 from drivesim.fitting.body import pulls_around
 from drivesim.fitting.kernels.photometric import Pulls
 from drivesim.fitting.restore.remedy import Planes, Remedy, View
@@ -11,6 +12,9 @@ from drivesim.fitting.restore.remedy import Planes, Remedy, View
 
 def compare(view: View, drawn: Planes, tone: np.ndarray, remedies: Sequence[Remedy]) -> Pulls:
     """The gradients are those of the drawing as it was."""
+    if remedies and gpu.current():  # they work on the host
+        with gpu.using(None):
+            return compare(view, (gpu.hosted(drawn[0]), gpu.hosted(drawn[1])), tone, remedies)
     ways_back = []
     for remedy in remedies:
         drawn, back = remedy.degraded(view, drawn)

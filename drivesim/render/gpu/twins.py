@@ -54,6 +54,11 @@ def record(planes: Array, alpha: Array, tone: np.ndarray, weights: np.ndarray | 
     return image
 
 
+def faded(first: Array, first_weight: float, second: Array, second_weight: float) -> Array:
+    total = first * first_weight + second * second_weight
+    return total if first.tensor.is_floating_point() else np.rint(total).astype(np.uint8)
+
+
 @gridwise
 def _fire_rays(block: Term, lane: Term, nominal: Table, measured: Table, motion: Table, rays: Table) -> None:
     ray = fire.formula(nominal.columns(7, block, lane), measured.columns(2, block, lane), motion.planes(24))

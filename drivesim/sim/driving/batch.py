@@ -87,6 +87,7 @@ class Batch:
             "traffic": self.settings.traffic,
             "agent": (_with_content(agent_file(self.agent)), self.agent, self.python, self.timeout_s),
             "video": self.video,
+            "device": self.settings.device,
         }
         return {name: fingerprint(part) for name, part in parts.items()}
 

@@ -35,7 +35,8 @@ def write_film(path: Path, env: DriveEnv, rig: Rig, record: Record) -> None:
     def pictures() -> Iterator[tuple[float, np.ndarray]]:
         for number, (step, info) in enumerate(replayed(env, record), 1):
             picture = np.zeros((height_px, _WIDTH_PX, 3), np.uint8)
-            for image in observe(env.scene, env.world_state, viewer, env.episode.weather, record.seed).images.values():
+            frame = observe(env.scene, env.world_state, viewer, env.episode.weather, record.seed, device=env.device)
+            for image in frame.images.values():
                 picture[: image.shape[0], : image.shape[1]] = image
             picture[_MARGIN_PX:, :-_MARGIN_PX][: _INSET_PX[1], -_INSET_PX[0] :] = from_above(env, info)
             ending = f"   {record.result.outcome}, score {record.result.score:.2f}" * (number == len(record.steps))

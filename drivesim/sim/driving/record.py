@@ -30,6 +30,7 @@ class Settings(BaseModel):
     resolution: tuple[int, int] | None = None
     actions: str = "controls"
     step_s: float = Timing.step_s
+    device: str = "cpu"
 
     def make(self, scene: Scene) -> DriveEnv:
         return DriveEnv(scene, **dict(self))

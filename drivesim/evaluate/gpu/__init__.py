@@ -1,0 +1,1 @@
+"""A GPU beside the CPU: whether they agree, and how fast each is."""

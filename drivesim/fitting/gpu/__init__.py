@@ -1,0 +1,1 @@
+"""What `fitting.kernels` does in a training step, for arrays on a device, from the same formulas."""

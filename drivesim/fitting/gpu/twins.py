@@ -1,0 +1,90 @@
+"""The loss of an image, and Adam."""
+
+from functools import cache
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from drivesim.compute import gpu
+from drivesim.compute.formula import Term, Values
+from drivesim.compute.gpu import Array
+from drivesim.compute.gpu.array import empty
+from drivesim.compute.gpu.launch import gridwise
+from drivesim.compute.gpu.source import Table
+from drivesim.compute.simd import LANES
+from drivesim.fitting.kernels import adam, photometric
+from drivesim.fitting.kernels.adam import TALLIES
+from drivesim.fitting.kernels.photometric import RADIUS, Weights
+from drivesim.render.gpu.twins import tone_at
+
+
+def _window(padded: Table, plane: int, y: Term, x: Term) -> list[Values]:
+    """Column by column."""
+    rows, columns = ([middle + step for step in range(2 * RADIUS + 1)] for middle in (y, x))
+    return [[padded[plane, row, column] for row in rows] for column in columns]
+
+
+def _pixel(y: Term, x: Term, image: Table, alpha: Table, photo: Table) -> tuple[Values, ...]:
+    return image.planes(4, y, x), (alpha[y, x],), photo.planes(3, y, x)
+
+
+@gridwise
+def _brightness(y: Term, x: Term, padded: Table, tones: Table, *pixels: Table) -> None:
+    pair = photometric.brightness.formula(*_pixel(y, x, *pixels), tone_at(tones, y, x, pixels[1].shape[0]))
+    for k, value in enumerate(pair):
+        padded[k, y + RADIUS, x + RADIUS] = value
+
+
+@gridwise
+def _structure(y: Term, x: Term, padded: Table) -> None:
+    columns = map(photometric.moments.formula, _window(padded, 0, y, x), _window(padded, 1, y, x))
+    for k, pull in enumerate(photometric.dissimilarity_pulls.formula(*zip(*columns, strict=True))):
+        padded[2 + k, y + RADIUS, x + RADIUS] = pull
+
+
+@gridwise
+def _pulls(y: Term, x: Term, found: Table, padded: Table, tones: Table, weights: Table, *pixels: Table) -> None:
+    structure = [[photometric.blur.formula(column)[0] for column in _window(padded, 2 + k, y, x)] for k in range(3)]
+    pixel, tone = (*_pixel(y, x, *pixels[:3]), (pixels[3][y, x],)), tone_at(tones, y, x, found.shape[1])
+    parts = photometric.pixel_pulls.formula(pixel, structure, tone, weights.planes(len(Weights._fields)), (x,), 0)
+    for k, value in enumerate(value for part in parts for value in part):
+        found[k, y, x] = value
+
+
+def banded_pulls(
+    image: Array, alpha: Array, photo: Array, codes: Array, tone: Array, weights: Weights, edges: list[int]
+) -> tuple[Array, np.ndarray]:
+    (height, width), photo, tone = alpha.shape, gpu.placed(photo), gpu.placed(tone)
+    padded, found = gpu.zeros((5, height + 2 * RADIUS, width + 2 * RADIUS)), empty((15, height, width))
+    _brightness(alpha.shape, padded, tone, image, alpha, photo)
+    _structure(alpha.shape, padded)
+    _pulls(alpha.shape, found, padded, tone, np.array(weights), image, alpha, photo, codes)
+    return found[:5], np.asarray(np.stack([found[5:, top:bottom].sum(1) for top, bottom in pairwise(edges)]))
+
+
+@cache
+def _adam(columns: int, statistics: int) -> Any:
+    def step(group: Term, lane: Term, touched: Table, values: Table, gradients: Table, *state: Table) -> None:
+        (moments, tallies, rules), bits = state, touched[group]
+        lane_bit, log_scales = np.floor(np.exp2(15.0 - lane) + 0.5) / 2**LANES, values.columns(6, group, lane)[3:]
+        begun = adam.begin.formula(bits, (lane_bit,), tallies.columns(1, group, lane), log_scales, rules[columns, 0])
+        (visits,), *paces = begun
+        sums = [tallies[group, TALLIES + k, lane] + gradients[group, columns + k, lane] for k in range(statistics)]
+        for k, total in enumerate((visits, *sums)):
+            tallies.store((group, k, lane), total, bits > 0)
+        for k in range(columns):
+            own = (values[group, k, lane],), (gradients[group, k, lane],)
+            before = moments[group, 2 * k, lane], moments[group, 2 * k + 1, lane]
+            (value,), after = adam.update.formula(*own, before, paces[min(k // 3, 2)], rules.columns(4, k))
+            values.store((group, k, lane), value, bits > 0)
+            for j, moment in enumerate(after):
+                moments.store((group, 2 * k + j, lane), moment, bits > 0)
+
+    return gridwise(step)
+
+
+def adam_step(first: int, last: int, *arguments: Any) -> None:
+    *arrays, rules, log_needle = arguments
+    kernel = _adam(len(rules), arrays[-1].shape[1] - TALLIES)
+    kernel((last - first, LANES), *(array[first:last] for array in arrays), np.vstack([rules, [log_needle] * 4]))

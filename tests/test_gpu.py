@@ -1,0 +1,236 @@
+"""The GPU's path: on a GPU if there is one, and else in Triton's interpreter with a stand-in for gsplat's kernels."""
+
+import gc
+import json
+import subprocess
+import sys
+from collections import defaultdict
+from dataclasses import replace
+from importlib import import_module
+from unittest.mock import Mock
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+pytest.importorskip("gsplat", reason="needs the cuda extra")
+pytest.importorskip("triton", reason="needs the cuda extra")
+
+import gpu_compile
+import gpu_stand_in
+from scene_by_hand import scene_by_hand
+
+import drivesim
+from drivesim.compute import gpu, instructions
+from drivesim.compute.gpu import array, choice, launch, source
+from drivesim.compute.planewise import planewise
+from drivesim.demo.log import demo_log
+from drivesim.evaluate.gpu import agreement, check
+from drivesim.evaluate.gpu.sample import sample_scene
+from drivesim.fitting.lidar import LidarFit
+from drivesim.fitting.visual import VisualFit
+from drivesim.raster import reference
+from drivesim.scene.body import Body
+from drivesim.sim.env import DriveEnv
+from drivesim.state.weather import PRESETS
+from drivesim.weather import planes
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+LAUNCHES = {}
+RECORDING = gpu_compile.recording(launch.jitted, LAUNCHES)
+SCENE = sample_scene(400, (45, 37))
+BODY = Body(np.random.default_rng(0).integers(256, size=(37, 45, 4), dtype=np.uint8))
+SCENE = replace(SCENE, exposures={name: replace(own, body=BODY) for name, own in SCENE.exposures.items()})
+
+
+@pytest.fixture(autouse=True)
+def stand_in(monkeypatch):
+    if DEVICE == "cpu":
+        monkeypatch.setitem(sys.modules, "gsplat.cuda._backend", gpu_stand_in.BACKEND)
+    monkeypatch.setattr(launch, "jitted", RECORDING)
+    monkeypatch.setattr(choice, "_chosen", lambda *_: "cuda")
+    monkeypatch.setattr(choice, "torch_device", lambda device: None if device == "cpu" else DEVICE)
+
+
+@pytest.fixture
+def copies(monkeypatch):
+    """Moves the work to torch's meta device, which refuses to mix with the host's tensors or to be read.
+
+    Gives the shapes of the copies to the host that were asked for.
+    """
+    shapes = []
+
+    def download(tensor):
+        shapes.append(tuple(tensor.shape))
+        return torch.zeros_like(tensor, device="cpu").numpy()
+
+    def run(*arguments, num_warps):
+        assert all(isinstance(given, int) or given.is_meta for given in arguments)
+
+    monkeypatch.setitem(sys.modules, "gsplat.cuda._backend", gpu_stand_in.BLANK_BACKEND)
+    monkeypatch.setattr(launch.Kernel, "_jitted", lambda *_: defaultdict(lambda: run))
+    monkeypatch.setattr(array, "download", download)
+    monkeypatch.setattr(choice, "torch_device", lambda device: None if device == "cpu" else "meta")
+    return shapes
+
+
+def on_both(function, *arguments):
+    with gpu.using(DEVICE):
+        found = function(gpu.placed(arguments[0]), *arguments[1:])
+    assert gpu.on_device(found)
+    return function(*arguments), np.asarray(found)
+
+
+@planewise
+def _every_operation(a, b, setting):
+    x, y = a[0], b[0]
+    tests = ((x < y) & (x <= 0.5)) | ((x > y) & (y >= setting))
+    smooth = np.sqrt(abs(x)) - np.exp(-y) / 3 + np.log2(y**2 + 1) * np.arctan2(x, y) + np.floor(x)
+    return smooth, np.where(tests, x, 2.0), np.minimum(x, y), np.maximum(x, y)
+
+
+def test_both_lowerings_know_the_same_operations_and_treat_nan_alike():
+    assert set(instructions.EMITTERS) <= set(source.EXPRESSIONS)
+    a, b = np.random.default_rng(0).normal(size=(2, 1, 3, 7)).astype(np.float32)
+    a[0, 0, 0] = np.nan
+    host, device = on_both(_every_operation, a, b, [0.1, -0.3])
+    np.testing.assert_allclose(device, host, rtol=1e-4, atol=1e-4)
+    assert np.isfinite(device[1:]).all()
+
+
+@given(st.integers(0, 999))
+def test_a_device_array_does_what_numpy_does(seed):
+    rng = np.random.default_rng(seed)
+    first, other, mask = *rng.normal(size=(2, 3, 4, 5)).astype(np.float32), rng.random((4, 5)) < 0.5
+
+    def work(values):
+        values = np.where(values > other, np.clip(values, -0.5, other[0]), 2 - other / np.maximum(values, 0.1))
+        values[1][mask] = 7
+        values[2] *= ~mask
+        bins = np.clip(abs(values), 0, 3).astype(np.int32)
+        sums = np.bincount(bins.ravel(), values.ravel(), 4).take(bins) + values[:, mask].sum()
+        return np.concatenate([np.moveaxis(np.stack([sums[0], other[1]], -1), 2, 0), [np.linalg.norm(values, axis=0)]])
+
+    np.testing.assert_allclose(*on_both(work, first), rtol=1e-4, atol=1e-3)
+
+
+def test_what_a_device_array_cannot_do_is_done_on_a_copy_or_refused():
+    with gpu.using(DEVICE):
+        values = gpu.placed(np.array([3.0, 1.0, 2.0]))
+    assert np.median(values) == 2
+    with pytest.raises(TypeError):
+        np.copyto(values, 0)
+
+
+def test_a_resident_array_is_sent_once_and_freed_with_its_original():
+    original = np.ones(4)
+    with gpu.using(DEVICE):
+        assert gpu.resident(original) is gpu.resident(original)
+    key = id(original)
+    del original
+    gc.collect()
+    assert key not in gpu._mirrors
+
+
+@pytest.mark.parametrize("size", [(9, 14), (8, 15)])
+def test_filters_are_opencvs(size):
+    rng = np.random.default_rng(0)
+    stack = rng.random((3, *size), np.float32)
+    image, (x_px, y_px) = stack.transpose(1, 2, 0).copy(), rng.integers(-200, 600, (2, 4, 5)).astype("f4") / 32
+    for function, *arguments in (
+        (planes.quartered, stack),
+        (planes.resized, stack, 31, 20),
+        (planes.filtered, stack, rng.random((3, 5))),
+        (planes.smeared, stack, (3, 5)),
+        (planes.blurred, image, 2.7),
+        (planes.halved, image),
+        (planes.doubled, image, 2 * size[1] - 1, 2 * size[0]),
+        (planes.sampled, image, x_px, y_px),
+    ):
+        np.testing.assert_allclose(*on_both(function, *arguments), rtol=2e-3, atol=1e-4, err_msg=function.__name__)
+
+
+def test_rasterize_and_its_gradients_are_the_references():
+    generator = torch.Generator().manual_seed(0)
+    means, quats, scales, opacities, colors, pulls = (
+        torch.rand(shape, generator=generator) for shape in ((41, 3), (41, 4), (41, 3), 41, (41, 5, 3), (21, 35, 5))
+    )
+    inputs = [4 * means - torch.tensor([2, 2, -1]), quats, 0.3 * scales, opacities, colors - 0.5, torch.eye(4)[None]]
+    rest = torch.tensor([[[20.0, 0, 17], [0, 22, 10], [0, 0, 1]]]), 35, 21
+
+    def results(rasterize, device):
+        given = [tensor.to(device, copy=True).requires_grad_() for tensor in inputs]
+        found = torch.cat(rasterize(*given, *rest, sh_degree=1, render_mode="RGB+D")[:2], -1)
+        *gradients, by_view = torch.autograd.grad((found * pulls.to(device)).sum(), given)
+        return [tensor.detach().cpu() for tensor in (found, *gradients, by_view[0, :3])]
+
+    with gpu.using(DEVICE):
+        found = results(drivesim.rasterize, DEVICE)
+    for ours, theirs in zip(found, results(reference.rasterize, "cpu"), strict=True):
+        assert (ours - theirs).abs().max() < 1e-3 * theirs.abs().max()
+
+
+@pytest.mark.parametrize("weather", ["clear", "night,rain,lens_drops=0.1,dirt=0.3,focus_m=0.2,dropped_beams=0.2"])
+def test_frames_agree_with_the_cpus(weather):
+    verdict = check.judged(agreement.frame_figures(SCENE, SCENE.rig, 1, weather, DEVICE))
+    assert not verdict.fault
+    assert len(verdict.lines) == 2
+
+
+def test_a_wrong_compositor_fails_the_check(monkeypatch):
+    backend = import_module("gsplat.cuda._backend")._C
+    right = backend.rasterize_to_pixels_3dgs_fwd
+    monkeypatch.setattr(backend, "rasterize_to_pixels_3dgs_fwd", lambda at, *rest: right(at + 0.5, *rest))
+    verdict = check.judged(agreement.frame_figures(SCENE, replace(SCENE.rig, lidars=()), 1, "clear", DEVICE))
+    assert "disagrees with the CPU on front in clear" in verdict.fault
+
+
+def test_training_steps_agree_with_the_cpus_and_compile_for_an_h100(tmp_path):
+    assert not check.judged(agreement.step_figures(SCENE, DEVICE)).fault
+    # The two loops and one kernel of the other kind: all of them would take minutes.
+    chosen = {found[0]: found for found in LAUNCHES.values() if found[0] in ("blend", "unblend", "_brightness")}
+    (tmp_path / "launches.json").write_text(json.dumps([*chosen.values()]))
+    command = sys.executable, gpu_compile.__file__, tmp_path / "launches.json"
+    lines = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.splitlines()
+    assert sorted(lines) == ["_brightness sm_90", "blend sm_90", "unblend sm_90"]
+
+
+@pytest.mark.parametrize("weather", [*PRESETS, "night,snow,lens_drops=0.1,dirt=1,focus_m=0.2,dropped_frames=0.5"])
+def test_a_step_of_the_environment_copies_nothing_to_the_host(copies, weather):
+    env = DriveEnv(scene_by_hand(), weather=weather, device="cuda", tensors=True)
+    env.reset(seed=0)
+    observation, *_, info = env.step([0, 0.5])
+    assert not copies
+    assert info["observed"].is_meta
+    for name, space in env.observation_space.items():
+        assert observation[name].is_meta
+        assert (observation[name].shape, str(observation[name].dtype)) == (space.shape, f"torch.{space.dtype}")
+
+
+def test_a_jpeg_is_the_one_copy_of_a_frame_and_arrays_are_fetched_unless_tensors_are_asked_for(copies):
+    state, camera = SCENE.logged_state(0), replace(SCENE.rig, lidars=())
+    drivesim.observe(SCENE, state, camera, drivesim.Weather(jpeg_quality=50), device="cuda", tensors=True)
+    assert copies == [(37, 45, 3)]
+    frame = drivesim.observe(SCENE, state, device="cuda")
+    assert isinstance(frame.images["front"], np.ndarray)
+    assert isinstance(frame.sweeps["lidar"].range_m, np.ndarray)
+
+
+def test_a_training_step_copies_only_the_sums_for_exposure_and_response(copies, monkeypatch):
+    steps = defaultdict(list)
+    for fit in (LidarFit, VisualFit):
+
+        def counted(self, *arguments, step=fit._step):
+            before = len(copies)
+            step(self, *arguments)
+            steps[type(self)].append(copies[before:])
+
+        monkeypatch.setattr(fit, "_step", counted)
+    monkeypatch.setattr("drivesim.fitting.stretch.assemble", Mock(side_effect=EOFError))  # no values to go on with
+    log = demo_log(frames=2, resolution=(96, 48))  # too short for a gait
+    with pytest.raises(EOFError):
+        drivesim.reconstruct(log, steps=4, restore="off", device="cuda")
+    assert steps[LidarFit] == [[(log.rig.lidars[0].beams * 16,)] * 2]
+    assert [[shape[:2] for shape in step] for step in steps[VisualFit]] == [[(8, 10)]] * 4
