@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drivesim.compute import gpu
+from drivesim.fitting.optimiser import fetch
 from drivesim.fitting.visual import VisualFit
 from drivesim.render.camera import draw_camera
 from drivesim.render.image import record
@@ -45,10 +45,11 @@ def watched(fit: VisualFit, fractions: Iterable[float]) -> Iterator[float]:
 
 def _glimpse(fit: VisualFit) -> Glimpse:
     """Always of one photo, the first camera's middle one, so that progress shows."""
+    fetch(fit.nodes)
     photos = fit.evidence.photos
     own = [index for index, photo in enumerate(photos) if photo.camera.name == photos[0].camera.name]
     photo = photos[index := own[len(own) // 2]]
     nodes, poses = fit.view(photo)
     drawing = draw_camera(photo.camera, [fit.nodes[node].gaussians.at(photo.time_s) for node in nodes], poses)
     image = record(drawing.image, drawing.alpha, fit.exposure.tone(index, photo.camera.width_px), None)
-    return Glimpse(photo.camera.name, sum(node.gaussians.count for node in fit.nodes), gpu.hosted(image), photo.pixels)
+    return Glimpse(photo.camera.name, sum(node.gaussians.count for node in fit.nodes), image, photo.pixels)

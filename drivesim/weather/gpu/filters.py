@@ -1,5 +1,6 @@
 """The twins of `weather.planes`, in torch, with OpenCV's weights and borders."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import cv2
@@ -21,7 +22,7 @@ def resized(planes: Array, width_px: int, height_px: int) -> Array:
 
 
 def _convolved(planes: Array, weights: np.ndarray) -> Array:
-    with torch.autocast(planes.tensor.device.type, enabled=False):  # a policy's own setting must not reach here
+    with torch.autocast("cuda", enabled=False) if planes.tensor.is_cuda else nullcontext():  # a policy may have it on
         return DeviceArray(functional.conv2d(planes.tensor[:, None], gpu.placed(weights).tensor[None, None])[:, 0])
 
 
