@@ -7,7 +7,7 @@ import numpy as np
 
 from drivesim.compute import gpu
 from drivesim.fitting.kernels.photometric import Weights, image_pulls
-from drivesim.fitting.optimiser import Trainee, descend
+from drivesim.fitting.optimiser import Trainee, descend, fetch, stepping
 from drivesim.raster.drawing import Drawing
 from drivesim.render.camera import draw_camera, part_poses
 from drivesim.render.lidar import WORLD, draw_sector, sectors
@@ -72,20 +72,20 @@ def _stepped(scene: Scene, start: Gaussians, columns: int, pulls: Callable[..., 
     """The gradients, the statistics and the change in the Gaussians."""
     trainee = Trainee(start.rows(), np.tile([0.01, -np.inf, np.inf, 0], (columns, 1)), 1 + (columns > LIDAR_COLUMNS))
     before = trainee.gaussians.groups.copy()
-    with gpu.using(device):
-        trainee.move(gpu.placed)
-        descend(*pulls(scene, trainee.gaussians), [trainee], 0.0, np.ones(columns))
-    trainee.move(gpu.hosted)
+    with stepping([trainee], device):
+        drawing, by_image, by_alpha = pulls(scene, trainee.gaussians)
+        descend(drawing, by_image, by_alpha, [trainee], 0.0, np.ones(columns))
+    fetch([trainee])
     gradients, change = trainee.moments[:, ::2], (trainee.gaussians.groups - before)[:, :columns]
     # A first step is as long whatever the gradient's size, so the sign of one that is next to 0 must not count.
     return [gradients, trainee.tallies[:, 1:], change * abs(gradients)]
 
 
 def step_figures(scene: Scene, device: Any) -> Iterator[Figure]:
-    for name, *job in (
+    for name, start, columns, pulls in (
         ("camera", scene.static.visual, SHEEN.stop, _camera_pulls),
         ("LiDAR", scene.static.lidar, LIDAR_COLUMNS, _lidar_pulls),
     ):
-        pairs = zip(*(_stepped(scene, *job, place) for place in (None, device)), strict=True)  # type: ignore[call-arg]
+        pairs = zip(*(_stepped(scene, start, columns, pulls, place) for place in (None, device)), strict=True)
         worst_db = np.min([decibels(host, other, float(host.std())) for host, other in pairs])
         yield Figure(f"a {name} training step", float(worst_db), STEPS_DB, " dB")
