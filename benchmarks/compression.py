@@ -8,8 +8,6 @@ The log is reconstructed with every fourth frame held out, unless `--scene` give
 import argparse
 import json
 import re
-import subprocess
-import sys
 import tempfile
 import time
 import zipfile
@@ -17,16 +15,13 @@ from collections import Counter
 from pathlib import Path
 from unittest import mock
 
-from timing import median_ms
+from timing import FIRST_FRAME, process_s
 
 import drivesim
 from drivesim.evaluate.on_path import evaluate
 from drivesim.scene.snapping import snap
 
 SCORES = "psnr_db", "ssim", "range_median_m", "chamfer_m", "fscore_10cm", "intensity_rmse", "returns_ratio"
-FIRST_FRAME = """import sys, drivesim
-scene = drivesim.Scene.load(sys.argv[1])
-drivesim.observe(scene, scene.logged_state(min(scene.recording.frames)))"""
 
 
 def megabytes_by_part(path):
@@ -38,17 +33,16 @@ def megabytes_by_part(path):
     return {name: round(size / 1e6, 2) for name, size in sizes.most_common()}
 
 
-def process_s(runs, *arguments):
-    """The median wall time, after one run that fills the caches."""
-    command = [sys.executable, *map(str, arguments)]
-    return round(median_ms(lambda: subprocess.run(command, check=True, stdout=subprocess.DEVNULL), runs) / 1e3, 2)
-
-
 def timed(found, name, work):
     start_s = time.perf_counter()
     result = work()
     found[f"{name}_s"] = round(time.perf_counter() - start_s, 2)
     return result
+
+
+def unsnapped(log, **options):
+    with mock.patch("drivesim.fitting.stretch.snap", lambda scene: scene):
+        return drivesim.reconstruct(log, holdout=4, **options)
 
 
 def measure(log, exact, path, starts):
@@ -81,7 +75,6 @@ if __name__ == "__main__":
     if options.scene:
         exact = drivesim.Scene.load(options.scene)
     else:
-        with mock.patch("drivesim.fitting.stretch.snap", lambda scene: scene):
-            exact = drivesim.reconstruct(log, steps=options.steps, minutes=options.minutes, holdout=4)
+        exact = unsnapped(log, steps=options.steps, minutes=options.minutes)
     with tempfile.TemporaryDirectory() as folder:
         print(json.dumps(measure(log, exact, options.keep or Path(folder) / "log.scene", options.starts), indent=1))

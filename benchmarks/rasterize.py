@@ -33,11 +33,16 @@ def times_ms(rows):
     return {"forward": median_ms(forward), "forward_backward": median_ms(forward_backward)}
 
 
-if __name__ == "__main__":
+def both_ms(seed, count):
+    """Our times, and the yardstick's if it is there."""
     yardstick = load_yardstick()
+    rows = yardstick.street(seed, count) if yardstick else cloud(seed, count)
+    return times_ms(rows), yardstick.times_ms(rows) if yardstick else {}
+
+
+if __name__ == "__main__":
     for seed, count in ((0, 500_000), (1, 20_000), (2, 2_000_000)):
-        rows = yardstick.street(seed, count) if yardstick else cloud(seed, count)
-        theirs = yardstick.times_ms(rows) if yardstick else {}
-        for name, ms in times_ms(rows).items():
+        ours, theirs = both_ms(seed, count)
+        for name, ms in ours.items():
             ratio = f"  yardstick {theirs[name]:6.1f} ms  ratio {ms / theirs[name]:.2f}" if theirs else ""
             print(f"{count:>9,} Gaussians  {name:<16} {ms:6.1f} ms{ratio}")

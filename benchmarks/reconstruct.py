@@ -9,28 +9,26 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
+
+from timing import measured
 
 
 def drivesim(*arguments):
     """Run a command, and give its wall time and peak memory."""
-    start_s = time.monotonic()
-    command = subprocess.Popen([sys.executable, "-m", "drivesim", *map(str, arguments)], stdout=sys.stderr)
-    _, status, usage = os.wait4(command.pid, 0)
-    if status:
-        sys.exit(1)
-    peak_gb = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
-    return {f"{arguments[0]}_s": round(time.monotonic() - start_s, 1), f"{arguments[0]}_gb": round(peak_gb, 2)}
+    wall_s, peak_gb = measured([sys.executable, "-m", "drivesim", *arguments], stdout=sys.stderr)
+    return {f"{arguments[0]}_s": round(wall_s, 1), f"{arguments[0]}_gb": round(peak_gb, 2)}
 
 
 def measure(log, scene, folder, scored, options):
     found = drivesim("reconstruct", log, "-o", scene, "--holdout", 4, *options)
     found |= drivesim("render", scene, "-o", folder / "drive") | {"scene_mb": round(scene.stat().st_size / 1e6)}
-    if shared := os.environ.get("DRIVESIM_SHARED"):
+    cameras = ["--cameras", scored] if scored else []
+    if (shared := os.environ.get("DRIVESIM_SHARED")) and any(Path(log).glob("image_02")):
         scorer = [sys.executable, Path(shared) / "tools/score_kitti.py", log, folder / "drive"]
-        found |= json.loads(subprocess.check_output(scorer + (["--cameras", scored] if scored else [])))
-    return found
+        return found | json.loads(subprocess.check_output(scorer + cameras))
+    scores = subprocess.check_output([sys.executable, "-m", "drivesim", "evaluate", scene, log, "--json", *cameras])
+    return found | {key: json.loads(scores)[key] for key in ("psnr_db", "ssim")}
 
 
 if __name__ == "__main__":
