@@ -14,6 +14,7 @@ from drivesim import InputError, Scene, Weather, export, label, observe, reconst
 from drivesim.demo.log import demo_log, demo_street
 from drivesim.fitting.evidence import in_memory
 from drivesim.geometry.poses import invert, pose
+from drivesim.jobs import fingerprint
 from drivesim.logs.ply import ply_vertices
 from drivesim.scene import edits
 from drivesim.scene.stretches.held import HeldFile
@@ -128,11 +129,22 @@ def test_exposure_goes_by_the_place_when_the_ego_is_late(scene):
     assert first == pytest.approx(second, rel=0.04)  # the last photo is a quarter darker
 
 
+def test_a_mover_that_a_stretch_hardly_saw_is_drawn_from_another_when_the_ego_is_late(scene):
+    state, best = scene.logged_state(0), scene.actors["oncoming_0"].node.lidar
+    late = replace(state, time_s=3.0, ego=state.ego.still(state.ego.at(0.0)))
+    on_time, waiting = (scene.near(own)[0].scene.actors["oncoming_0"].node.lidar for own in (state, late))
+    assert waiting.count == best.count > 4 * on_time.count
+
+
 def test_a_frame_does_not_depend_on_what_is_loaded(scene, path):
     state, fresh = at_border(scene), Scene.load(path)
     assert not fresh.stretches.loaded.recent
     for other in (fresh, pickle.loads(pickle.dumps(fresh)), pickle.loads(pickle.dumps(scene))):
         np.testing.assert_array_equal(front(other, state), front(scene, state))
+
+
+def test_a_fingerprint_tells_long_scenes_apart(scene, path):
+    assert fingerprint(scene) == fingerprint(Scene.load(path)) != fingerprint(edits.remove(scene, "lead"))
 
 
 def test_a_scene_outlives_its_file(scene, path, small_scene):

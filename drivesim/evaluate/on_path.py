@@ -49,6 +49,7 @@ def evaluate(
         jobs += [(lidar.name, capture.frame, partial(_score_scan, scene, lidar, capture)) for capture in scans]
     if not jobs:
         raise InputError(f"{log.name}: has no sensor data in the scene's {chosen['name']} frames")
+    jobs.sort(key=lambda job: job[1])  # so that a long scene's stretches are loaded once
 
     def work(index: int) -> Scores:
         if progress:

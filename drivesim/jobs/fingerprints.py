@@ -26,6 +26,8 @@ def _pieces(value: object) -> Iterator[bytes]:
         yield f"{value.dtype}{value.shape}".encode()
         # A rig file's poses come from sines, whose last bit depends on the computer.
         yield (value.round(9) + 0.0 if value.dtype == np.float64 else value).tobytes()
+    elif hasattr(value, "fingerprinted"):  # what stands for it, where its fields would be slow or too few
+        yield from _pieces(value.fingerprinted())
     elif is_dataclass(value):
         yield from _pieces({field.name: getattr(value, field.name) for field in fields(value)})
     elif isinstance(value, Mapping):

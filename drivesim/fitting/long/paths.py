@@ -1,6 +1,6 @@
-"""Joining pieces of a path. Each is right in itself, but is off by a few centimetres as a whole, each its own way."""
+"""Joining pieces of a path. Each is right in itself, but as a whole it may be a metre from its neighbour."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +11,8 @@ from drivesim.geometry.poses import pose, rotation_from_vector
 from drivesim.geometry.trajectory import Trajectory
 from drivesim.scene.stretches.way import revisits, travelled_m
 
-_SPREAD_M = 100.0  # over which a mismatch dies away, which bends the path by less than its measurements can tell
+# Over which a mismatch dies away. So long a way bends the ego's path by less than its measurements can tell.
+_EGO_SPREAD_M, _ACTOR_SPREAD_M = 300.0, 30.0
 _STANDING_M_S = 1.0  # time counts as distance too
 _SAME_GROUND_M, _UNDER_A_BRIDGE_M = 2.0, 3.0
 _TIE_WEIGHT = 0.03  # so weak that it lifts whole streets, and does not dent them
@@ -35,39 +36,53 @@ def spread(rises: np.ndarray, steps: np.ndarray, ties: tuple[np.ndarray, np.ndar
     return spsolve((pulls @ rise + hold).tocsc(), pulls @ rises).reshape(count, -1)
 
 
-def join_paths(
-    pieces: Sequence[Trajectory],
-    borders_s: Sequence[float],
-    rough: Callable[[np.ndarray], np.ndarray] | None = None,
-) -> Trajectory:
-    """One path that moves as each piece does between its borders, and stays near all of them.
+def join_ego(pieces: Sequence[Trajectory], borders_s: Sequence[float], logged: Trajectory) -> Trajectory:
+    """Each piece has a world of its own. Where the path comes back to a place, it is brought back to the same height.
 
-    For the ego, `rough` gives the logged poses. They measure the way, so that held-out frames have no say in that, and
-    where it comes back to a place it is brought back to the same height.
+    The `logged` poses measure the way, so that held-out frames have no say in that.
     """
+    path, jumps = _end_to_end(pieces, borders_s)
+    places_m = logged.at(path.times_s)[:, :3, 3]
+    steps = _steps_m(places_m, path.times_s) / _EGO_SPREAD_M
+    turns_rad = spread(jumps[:, :3], steps)
+    rises_m = jumps[:, 3:] + np.cross(turns_rad[:-1], np.diff(places_m, axis=0))
+    pairs = revisits(places_m[:, :2], travelled_m(places_m[:, :2]), _SAME_GROUND_M)
+    gaps_m = _height_over(path.positions_m[pairs[:, 0]], path.world_from_body[pairs[:, 1]])
+    level = abs(gaps_m) < _UNDER_A_BRIDGE_M
+    lifts_m = spread(rises_m[:, 2:], steps, (pairs[level], gaps_m[level, None]))
+    return _corrected(path, turns_rad, np.hstack([spread(rises_m[:, :2], steps), lifts_m]))
+
+
+def join_actor(pieces: Sequence[Trajectory], borders_s: Sequence[float]) -> Trajectory:
+    """The pieces share one world, and differ in where the box sits on the actor. Turning it does not change the way."""
+    path, jumps = _end_to_end(pieces, borders_s)
+    if not jumps.any():
+        return path
+    corrections = spread(jumps, _steps_m(path.positions_m, path.times_s) / _ACTOR_SPREAD_M)
+    return _corrected(path, corrections[:, :3], corrections[:, 3:])
+
+
+def _end_to_end(pieces: Sequence[Trajectory], borders_s: Sequence[float]) -> tuple[Trajectory, np.ndarray]:
+    """Each piece between its borders; and for each segment, the turn and the shift that would take out its jump."""
     limits_s = [-np.inf, *borders_s, np.inf]
     own_s = [p.times_s[(p.times_s >= limits_s[k]) & (p.times_s < limits_s[k + 1])] for k, p in enumerate(pieces)]
     times_s = np.concatenate(own_s)
     poses = np.concatenate([piece.at(knots_s) for piece, knots_s in zip(pieces, own_s, strict=True)])
-    if len(times_s) < 2:
-        return Trajectory(times_s, poses)
     jumps = np.zeros((len(times_s) - 1, 6))
     for before, after, border_s in zip(pieces, pieces[1:], borders_s, strict=False):
         step = np.searchsorted(times_s, border_s) - 1
         if after.times_s[0] <= border_s <= before.times_s[-1] and 0 <= step < len(jumps):
             jumps[step] += difference(before.at(border_s), after.at(border_s))
-    places_m = (rough(times_s) if rough else poses)[:, :3, 3]
-    along_m = travelled_m(places_m[:, :2])
-    steps = (np.diff(along_m) + _STANDING_M_S * np.diff(times_s)) / _SPREAD_M
-    turns_rad = spread(jumps[:, :3], steps)
-    rises_m = jumps[:, 3:] + np.cross(turns_rad[:-1], np.diff(places_m, axis=0))
-    shifts_m = spread(rises_m, steps)
-    if rough:
-        pairs = revisits(places_m[:, :2], along_m, _SAME_GROUND_M)
-        gaps_m = _height_over(poses[pairs[:, 0], :3, 3], poses[pairs[:, 1]])
-        level = abs(gaps_m) < _UNDER_A_BRIDGE_M
-        shifts_m[:, 2:] = spread(rises_m[:, 2:], steps, (pairs[level], gaps_m[level, None]))
-    return Trajectory(times_s, pose(rotation_from_vector(turns_rad) @ poses[:, :3, :3], poses[:, :3, 3] + shifts_m))
+    return Trajectory(times_s, poses), jumps
+
+
+def _steps_m(places_m: np.ndarray, times_s: np.ndarray) -> np.ndarray:
+    return np.diff(travelled_m(places_m[:, :2])) + _STANDING_M_S * np.diff(times_s)
+
+
+def _corrected(path: Trajectory, turns_rad: np.ndarray, shifts_m: np.ndarray) -> Trajectory:
+    rotations = rotation_from_vector(turns_rad) @ path.world_from_body[:, :3, :3]
+    return Trajectory(path.times_s, pose(rotations, path.positions_m + shifts_m))
 
 
 def _height_over(points_m: np.ndarray, world_from_ego: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from drivesim.fitting.alignment import Alignment
 from drivesim.fitting.alignment.actors import is_parked
 from drivesim.fitting.alignment.motion import difference
-from drivesim.fitting.long.paths import join_paths
+from drivesim.fitting.long.paths import join_ego
 from drivesim.fitting.long.tracks import join_tracks
 from drivesim.geometry.boxes import Track
 from drivesim.geometry.poses import pose, rotation_from_vector
@@ -64,7 +64,7 @@ def load_alignment(path: Path, logged: Rig) -> Alignment:
 
 def join_alignments(log: Log, alignments: Sequence[Alignment], starts_s: Sequence[float]) -> Alignment:
     """A car that stands tells nothing of its calibration, so each stretch has a say by the distance that it covers."""
-    ego = join_paths([aligned.ego for aligned in alignments], starts_s[1:], log.ego.at)
+    ego = join_ego([aligned.ego for aligned in alignments], starts_s[1:], log.ego)
     tracks = join_tracks(log.tracks or (), alignments, starts_s, ego)
     says = np.array([travelled_m(log.ego.at(aligned.ego.times_s)[:, :2, 3])[-1] + 0.1 for aligned in alignments])
 

@@ -10,7 +10,7 @@ import numpy as np
 from drivesim.fitting.alignment import Alignment
 from drivesim.fitting.alignment.actors import carried, is_parked
 from drivesim.fitting.alignment.stages import same_thing
-from drivesim.fitting.long.paths import join_paths
+from drivesim.fitting.long.paths import join_actor
 from drivesim.geometry.boxes import Track
 from drivesim.geometry.poses import invert, transform
 from drivesim.geometry.trajectory import Trajectory
@@ -80,7 +80,7 @@ def _joined(pieces: Sequence[_Piece], starts_s: Sequence[float], ego: Trajectory
         min(max(starts_s[b.stretch], b.track.path.times_s[0]), max(a.track.path.times_s[-1], b.track.path.times_s[0]))
         for a, b in pairwise(telling)
     ]
-    path = join_paths([piece.track.path for piece in telling], np.maximum.accumulate(borders_s).tolist())
+    path = join_actor([piece.track.path for piece in telling], np.maximum.accumulate(borders_s).tolist())
     return replace(telling[0].track, path=path)
 
 

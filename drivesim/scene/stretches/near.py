@@ -11,6 +11,7 @@ from drivesim.state.world import WorldState
 
 _DRAWN_WITHIN_M = 200.0  # of the ego, for actors that are not part of the stretch
 _GOOD_ENOUGH = 0.25  # of an actor's best look
+_ON_SCHEDULE_S = 1.0
 
 
 def near(scene: Scene, shelf: Shelf, state: WorldState) -> list[Near]:
@@ -31,8 +32,9 @@ def _plain(scene: Scene, shelf: Shelf, state: WorldState, eye_m: list[float], ch
             raise InputError(f"the scene has no actor named {name}")
         unedited = shelf.gave(name, actor.node)
         if unedited and name in own.actors:
-            # A mover may come much nearer than it did in this stretch of the log.
-            good = (actor.parked or shelf.share_seen(name, kind, choice.stretch) > _GOOD_ENOUGH for kind in KINDS)
+            # Off the log's schedule, a mover may come much nearer than it did in this stretch.
+            as_logged = actor.parked or abs(choice.late_s) < _ON_SCHEDULE_S
+            good = (as_logged or shelf.share_seen(name, kind, choice.stretch) > _GOOD_ENOUGH for kind in KINDS)
             nodes = [own.actors[name].node if enough else actor.node for enough in good]
             actors[name] = replace(actor, node=Node(nodes[0].visual, nodes[1].lidar))
         elif unedited and actor.parked and track is actor.track:

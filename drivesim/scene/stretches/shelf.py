@@ -24,6 +24,7 @@ from drivesim.scene.stretches.way import Way
 Kind = Literal["visual", "lidar"]
 Source = Gaussians | Callable[[], Gaussians]
 KINDS: tuple[Kind, ...] = "visual", "lidar"
+WHOLE = "whole"  # the origin of a node that is made of all stretches
 _KEPT_STRETCHES, _KEPT_LOOKS, _KEPT_WHOLES = 3, 32, 4
 
 
@@ -55,6 +56,9 @@ class LazyNode(Node):
     def __repr__(self) -> str:
         return "LazyNode()"
 
+    def fingerprinted(self) -> object:
+        return WHOLE if self.origin == WHOLE else (self.visual, self.lidar)
+
 
 class Shelf:
     def __init__(
@@ -78,6 +82,9 @@ class Shelf:
         """Each stretch as a plain scene, with the overlap at its ends."""
         return (self.ask(k).result() for k in range(len(self)))
 
+    def fingerprinted(self) -> object:
+        return [(record.model_dump(), self.window(k).read) for k, record in enumerate(self.records)]
+
     def ask(self, stretch: int) -> Future[Scene]:
         return self.loaded.ask(stretch, partial(self._load, stretch))
 
@@ -94,9 +101,11 @@ class Shelf:
         """The stretch that each place [..., 2] belongs to."""
         return np.rint(self.way.owners(xy_m)).astype(int)
 
-    def whole(self, node: str, kind: Kind) -> Gaussians:
+    def whole(self, node: str) -> LazyNode:
         """The `ground` or the `static` world of the whole drive at once, with each place from its own stretch."""
+        return LazyNode(partial(self._whole, node, "visual"), partial(self._whole, node, "lidar"), WHOLE)
 
+    def _whole(self, node: str, kind: Kind) -> Gaussians:
         def gather() -> Gaussians:
             rows = []
             for k, stretch in enumerate(self):

@@ -3,7 +3,6 @@
 import shutil
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import IO, Self
 
@@ -17,7 +16,7 @@ from drivesim.scene.graph import Node, Scene
 from drivesim.scene.manifest import Record
 from drivesim.scene.storage import read_record, read_terrain, write_scene
 from drivesim.scene.stretches.held import HeldFile
-from drivesim.scene.stretches.shelf import KINDS, LazyNode, Shelf, StretchRecord
+from drivesim.scene.stretches.shelf import Shelf, StretchRecord
 from drivesim.scene.stretches.terrain import Patchwork
 from drivesim.scene.stretches.way import Way
 
@@ -65,7 +64,7 @@ def read_long(parts: Reader, outline: Scene, path: Path) -> Scene:
     spans = [parts.span(f"stretches/{k}.scene") for k in range(len(index.stretches))]
     patches = [read_terrain(parts, f"stretches/{k}", own.terrain) for k, own in enumerate(index.stretches)]
     shelf = Shelf(HeldFile(path, parts.descriptor()), spans, index.stretches, way)
-    ground, static = (LazyNode(*(partial(shelf.whole, node, kind) for kind in KINDS)) for node in ("ground", "static"))
+    ground, static = shelf.whole("ground"), shelf.whole("static")
     actors = outline.actors | {name: replace(outline.actors[name], node=shelf.look(name)) for name in index.looks}
     return replace(
         outline, terrain=Patchwork(patches, way), ground=ground, static=static, actors=actors, stretches=shelf

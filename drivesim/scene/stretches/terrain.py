@@ -21,6 +21,9 @@ class Patchwork(HeightField):
     def __repr__(self) -> str:
         return f"Patchwork({len(self.patches)} patches)"
 
+    def fingerprinted(self) -> object:
+        return self.patches
+
     def height_m(self, xy_m: ArrayLike) -> np.ndarray:
         places_m = np.reshape(xy_m, (-1, 2))
         owners, heights_m = self._way.owners(places_m), np.zeros(len(places_m))

@@ -1,0 +1,97 @@
+"""Reconstruct, render and drive the demo log and one that is many times as long, each job in a process of its own.
+
+python benchmarks/long_log.py [--times 10] [--steps 400]
+"""
+
+import argparse
+import json
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+
+def reconstruct(path, times, steps):
+    import drivesim
+    from drivesim.demo.log import FRAMES, demo_log
+    from drivesim.jobs import Pool
+
+    spent_s, marks = Counter(), [("Starting", 0.0)]
+
+    def progress(stage, _):
+        marks.append((stage.rpartition(": ")[2], time.process_time()))
+
+    log = demo_log(frames=FRAMES * times)
+    drivesim.reconstruct(log, steps=steps * times, holdout=8, pool=Pool(1), progress=progress).save(path)
+    for (stage, from_s), (_, to_s) in pairwise(marks):
+        spent_s[stage] += to_s - from_s
+    print(f"CPU seconds, {times} x:", ", ".join(f"{stage} {s:.1f}" for stage, s in spent_s.items()), file=sys.stderr)
+    return {"file_mb": path.stat().st_size / 1e6}
+
+
+def render(path, *_):
+    import drivesim
+
+    scene = drivesim.Scene.load(path)
+    for frame in scene.recording.frames:
+        drivesim.observe(scene, scene.logged_state(frame))
+    return {}
+
+
+def drive(path, times, _):
+    """Along the whole route, and along the demo's several times."""
+    import gymnasium as gym
+
+    from drivesim.sim.agents import RouteFollower
+
+    env, steps_s = gym.make("R3EDrive-v0", scene=path, sensors=["front", "lidar"], traffic="replay"), []
+    for _ in range(max(3 // times, 1)):
+        (observation, info), follower = env.reset(seed=0), RouteFollower()
+        while info["outcome"] == "driving":
+            action, start_s = follower(observation), time.perf_counter()
+            observation, *_, info = env.step(action)
+            steps_s.append(time.perf_counter() - start_s)
+    steps_ms = 1e3 * np.array(steps_s[1:])  # the first loads kernels
+    found = {"median_ms": np.median(steps_ms), "mean_ms": steps_ms.mean(), "worst_ms": steps_ms.max()}
+    return found | {"completion": info["completion"]}
+
+
+JOBS = {job.__name__: job for job in (reconstruct, render, drive)}
+
+
+def measured(job, path, times, steps):
+    start_s = time.monotonic()
+    command = [sys.executable, __file__, "--job", job, str(path), "--times", str(times), "--steps", str(steps)]
+    found = json.loads(subprocess.check_output(command))
+    return found if job == "drive" else {"wall_s": time.monotonic() - start_s} | found
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--times", type=int, default=10, help="how many times the demo's length the long log is")
+    parser.add_argument("--steps", type=int, default=400, help="for each of those lengths")
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="leave the two scenes here")
+    parser.add_argument("--job", nargs=2, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.job:
+        found = JOBS[options.job[0]](Path(options.job[1]), options.times, options.steps)
+        peak_gb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+        print(json.dumps({"cpu_s": time.process_time(), "peak_gb": peak_gb} | found))
+        sys.exit()
+    with tempfile.TemporaryDirectory() as folder:
+        print(f"{'':<24}{'demo':>9}{f'{options.times} times':>9}{'ratio':>7}")
+        for job in JOBS:
+            short, long = (
+                measured(job, (options.keep or Path(folder)) / f"{times}.scene", times, options.steps)
+                for times in (1, options.times)
+            )
+            for name in short:
+                print(
+                    f"{job:<12}{name:<12}{short[name]:9.2f}{long[name]:9.2f}{long[name] / short[name]:7.2f}", flush=True
+                )
