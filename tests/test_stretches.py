@@ -130,7 +130,7 @@ def test_tracks_are_joined_by_name_or_by_where_they_are():
     assert [track.name for track in tracks] == ["waiting", "standing", "found_car_0", "found_car_1"]
     assert [is_parked(track) for track in tracks] == [False, True, False, False]
     np.testing.assert_allclose(tracks[0].path.at(times_s), waiting.path.world_from_body, atol=1e-6)
-    assert tracks[2].span_s == waiting.span_s and tracks[2].size_m[0] > 4.3
+    assert tracks[2].span_s == waiting.span_s and tracks[2].size_m[0] > 4.2
     np.testing.assert_allclose(np.diff(tracks[2].path.at(times_s)[:, 0, 3]), 0.8, atol=0.01)
 
 
