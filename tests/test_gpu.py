@@ -32,6 +32,7 @@ from drivesim.evaluate.gpu.sample import sample_scene
 from drivesim.fitting.lidar import LidarFit
 from drivesim.fitting.visual import VisualFit
 from drivesim.raster import reference
+from drivesim.render.lidar import WORLD, draw_sector, sectors
 from drivesim.scene.body import Body
 from drivesim.sim.env import DriveEnv
 from drivesim.state.weather import PRESETS
@@ -170,6 +171,23 @@ def test_rasterize_and_its_gradients_are_the_references():
         found = results(drivesim.rasterize, DEVICE)
     for ours, theirs in zip(found, results(reference.rasterize, "cpu"), strict=True):
         assert (ours - theirs).abs().max() < 1e-3 * theirs.abs().max()
+
+
+def test_nothing_to_draw_is_an_empty_picture():
+    tensors = [torch.zeros(0, *shape, device=DEVICE, requires_grad=True) for shape in ((3,), (4,), (3,), (), (3,))]
+    with gpu.using(DEVICE):
+        image, alpha, _ = drivesim.rasterize(*tensors, torch.eye(4, device=DEVICE)[None], torch.eye(3)[None], 5, 4)
+        sector, nothing = sectors(SCENE.rig.lidars[0])[0], SCENE.static.lidar.take(np.arange(0))
+        sweep = draw_sector(sector, WORLD, 0.0, [nothing], [WORLD], sector.unmeasured)
+    image.sum().backward()
+    assert not (image.any() or alpha.any() or sweep.alpha.any())
+    assert tensors[0].grad.shape == (0, 3)
+
+
+def test_a_policy_may_step_in_inference_mode(copies):
+    with torch.inference_mode():
+        frame = drivesim.observe(SCENE, SCENE.logged_state(0), device="cuda", tensors=True)
+    assert frame.images["front"].shape == (37, 45, 3)
 
 
 @pytest.mark.parametrize("weather", ["clear", "night,rain,lens_drops=0.1,dirt=0.3,focus_m=0.2,dropped_beams=0.2"])

@@ -38,8 +38,8 @@ class Kernel:
         flat: list[Any] = []
         kinds: list[Any] = []
         for argument in arguments:
-            if isinstance(argument, int):
-                flat.append(argument)
+            if isinstance(argument, int | np.integer):
+                flat.append(int(argument))
                 kinds.append(None)
             else:
                 tensor = gpu.placed(argument).tensor

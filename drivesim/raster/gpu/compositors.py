@@ -49,7 +49,7 @@ class Ellipses:
         """The image, its alpha, and what `backward` needs."""
         centres, conics, colours, opacities = (table.tensor[None] for table in tables)
         leaves = [tensor.requires_grad_() for tensor in (centres, conics, colours, opacities[..., 0])]
-        with torch.enable_grad():
+        with torch.set_grad_enabled(not torch.is_inference_mode_enabled()):
             image, alpha = gsplat.rasterize_to_pixels(
                 *leaves, shape[1], shape[0], self.tile_px[0], lists.starts, lists.splats, absgrad=self._counts
             )
@@ -62,7 +62,7 @@ class Ellipses:
         by_colours[0, ..., : len(by_image)] = by_image.tensor.permute(1, 2, 0)
         outputs = (image, alpha), leaves, (by_colours, by_alpha.tensor[None, ..., None])
         pulls = [*torch.autograd.grad(*outputs, retain_graph=True), *([leaves[0].absgrad] if self._counts else [])]
-        return [DeviceArray(pull.reshape(pull.shape[1], -1)) for pull in pulls]
+        return [DeviceArray(pull.reshape(-1, width)) for pull, width in zip(pulls, self.pull_widths, strict=True)]
 
 
 class AlongRays:

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from drivesim.compute import gpu
 from drivesim.compute.formula import Term, Value, Values
 from drivesim.compute.gpu import Array
 from drivesim.compute.gpu.array import DeviceArray
@@ -29,6 +30,7 @@ class Fold:
 
     def __call__(self, shape: tuple[int, ...], lists: Lists, rows: Array, sums: Array, *tables: Array) -> None:
         """Over an image of this height and width. Each splat's gains, from all rays, are added to its row of `sums`."""
+        rows = rows if len(rows) else gpu.zeros((1, self.row_size))  # past a list's end, the first row is read
         starts = torch.nn.functional.pad(lists.starts.flatten(), (0, 1), value=len(lists.splats))
         self._kernel(len(starts) - 1, *shape, DeviceArray(starts), DeviceArray(lists.splats), rows, sums, *tables)
 
