@@ -53,6 +53,11 @@ def evaluate(inputs):
         yield Figure("drivesim evaluate", inputs.command("evaluate", scene, inputs.log), "s")
 
 
+@row("doctor", "drivesim doctor")
+def doctor(inputs):
+    yield Figure("drivesim doctor", inputs.command("doctor"), "s")
+
+
 @row("demo", "drivesim demo", default=False)
 def demo(inputs):
     yield Figure("drivesim demo", into_folder(inputs, "demo"), "s")

@@ -72,6 +72,8 @@ for name, *arguments in (
     ("agents", "SCENE"),
     ("odometry", "LOG"),
     ("restore", "LOG"),
+    ("gpu", "SCENE"),
+    ("splats", "SCENE"),
     ("labels",),
     ("off_path",),
     ("mesh",),

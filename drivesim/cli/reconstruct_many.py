@@ -20,6 +20,7 @@ from drivesim.errors import InputError
 from drivesim.jobs import Job, Needs, Report, checkpoints, fingerprint
 from drivesim.jobs.fingerprints import source_fingerprint
 from drivesim.jobs.folders import own_folder
+from drivesim.jobs.needs import UNKNOWN
 from drivesim.logs.log import Log, Source
 from drivesim.logs.open import find_logs, mapped, one_of
 from drivesim.scene.archive import looks_like_scene
@@ -38,7 +39,8 @@ def reconstruct_many(options: Namespace, make: Make) -> int:
     pool, (found, failures) = chosen_pool(options), _found(options)
     # No key is known before a log has been read, which its own job does.
     jobs = [Job(name, (name, *where), secrets.token_hex(8)) for name, where in _named(found).items()]
-    needs, count = Needs(_MEMORY_BYTES, 60 * (options.minutes or 5)), len(jobs) + failures
+    memory_bytes = _MEMORY_BYTES if options.device == "cpu" else UNKNOWN
+    needs, count = Needs(memory_bytes, 60 * (options.minutes or 5)), len(jobs) + failures
     require_writable(options.output)
     with own_folder(options.output, "reconstruct") as stamps, checkpoints(stamps / "run") as kept, progress() as report:
         work = _Work(options, make, stamps, alone=not pool.cluster and pool.width(len(jobs), needs) == 1)

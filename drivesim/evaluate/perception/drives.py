@@ -68,15 +68,15 @@ class Drive:
 class Runs:
     """`folder` keeps each drive's detections under a fingerprint of all that they depend on."""
 
-    def __init__(self, detector: Detector, folder: Path, trial: Sample) -> None:
-        self._detector, self._folder, self._rig = detector, folder, trial.rig
+    def __init__(self, detector: Detector, folder: Path, trial: Sample, device: str) -> None:
+        self._detector, self._folder, self._rig, self._device = detector, folder, trial.rig, device
         self._used: list[Path] = []
         # Nobody knows which weights the user's own code loads, but other weights give another answer.
         self._key = fingerprint(detector.name, detector.fingerprint, None if detector.kind else detector(trial))
 
     def over(self, drives: Sequence[Drive], frames: int, pool: Pool, report: Report) -> list[Detections]:
-        jobs = [Job(drive.stage, index, (self._key, drive.inputs)) for index, drive in enumerate(drives)]
-        needs = Needs.to_draw(self._rig, frames)
+        jobs = [Job(drive.stage, index, (self._key, self._device, drive.inputs)) for index, drive in enumerate(drives)]
+        needs = Needs.to_draw(self._rig, frames, self._device)
         needs = needs if self._detector.function is detect_in_scans else replace(needs, memory_bytes=UNKNOWN)
         results = list(pool.map(partial(_detect, self._detector, drives, frames), jobs, self._folder, needs, report))
         self._used += results

@@ -97,10 +97,11 @@ def render_suite(
     device = choose(device, elsewhere=bool(pool and pool.cluster))
     rendering = Rendering(scene, rig or scene.rig, frames_among(scene, frames), format, labels, seed, device)
     setup = {**identity(scene, rendering.rig, seed), "frames": rendering.frames, "format": format, "labels": labels}
+    setup["device"] = device
     with own_folder(output, "suite") as private:
         stamps = dict(_finished(output, setup, conditions))
         jobs = [Job(name, c, (setup, c.record())) for name, c in conditions.items() if name not in stamps]
-        needs = Needs.to_draw(rendering.rig, len(rendering.frames))
+        needs = Needs.to_draw(rendering.rig, len(rendering.frames), device)
         with closing((pool or Pool()).map(partial(_render, rendering, setup), jobs, private, needs, progress)) as done:
             for job, result in zip(jobs, done, strict=True):
                 stamps[job.name] = Stamp.read(result.rename(output / job.name))

@@ -78,7 +78,7 @@ def perceive(
             drives.append(Drive(f"Detecting in {condition.name}", samples, (inputs, air)))
         share = 1 / (1 + 2 * len(agreement.frames if agreement else ()) / (len(numbers) * len(drives)))
         with nullcontext(Path(cache)) if cache else checkpoints(None) as folder:
-            runs = Runs(source, folder, trial)
+            runs = Runs(source, folder, trial, device)
             found = runs.over(drives, len(numbers), pool or Pool(), _part(report, 0, share))
             detections = dict(zip(conditions, found, strict=True))
             if agreement:

@@ -74,7 +74,7 @@ class Batch:
     def needs(self, trial: DriveEnv) -> Needs:
         rig, times_s = _rig(self.scene, self.settings), list(trial.scene.recording.frames.values())
         filmed = rig.select(filter(None, [front_camera(rig) if self.video else None]))
-        needs = Needs.to_draw(filmed, round((times_s[-1] - times_s[0]) / self.settings.step_s))
+        needs = Needs.to_draw(filmed, round((times_s[-1] - times_s[0]) / self.settings.step_s), self.settings.device)
         return needs if self.agent in AGENTS else replace(needs, memory_bytes=UNKNOWN, cores=Needs.cores)
 
     def identity(self, trial: DriveEnv) -> dict[str, str]:
