@@ -107,11 +107,13 @@ def _say(text: str) -> None:
 def choose(device: str, hurried: bool = False, elsewhere: bool = False) -> str:
     """`cpu` or `cuda`, for any of DEVICES. If `hurried`, auto does not wait for a comparison.
 
-    If the work is done `elsewhere`, the choice is left to the machines there.
+    If the work is done `elsewhere`, nothing is asked of this computer, and auto is the CPU, which all machines have.
     """
     if not isinstance(device, str) or device not in DEVICES:
         raise InputError(f"device must be auto, cpu or cuda, not {device!r}")
-    return device if device == "cpu" or elsewhere else _chosen(device, hurried)
+    if elsewhere:
+        return "cuda" if device == "cuda" else "cpu"
+    return device if device == "cpu" else _chosen(device, hurried)
 
 
 @cache

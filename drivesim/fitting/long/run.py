@@ -21,6 +21,7 @@ from drivesim.fitting.long.poses import join_alignments, load_alignment, parts_o
 from drivesim.fitting.restore.diagnosis import align_screened, screen
 from drivesim.fitting.stretch import Settings, fit_stretch
 from drivesim.jobs import Job, Needs, Pool, Report, checkpoints, fingerprint
+from drivesim.jobs.needs import UNKNOWN
 from drivesim.logs.log import Log
 from drivesim.scene.graph import Scene
 
@@ -62,7 +63,8 @@ def fit_long(
     budget.report("Reading the log", 0.0)
     # Only a folder that outlasts this call can hold the work on another log.
     contents = parallel_map(fingerprint, logs) if kept else [""] * len(logs)
-    needs = Needs(max(_memory_bytes(settings.scaled(own)) for own in logs), seconds=60.0)
+    memory_bytes = max(_memory_bytes(settings.scaled(own)) for own in logs)
+    needs = Needs(memory_bytes if settings.device == "cpu" else UNKNOWN, seconds=60.0)
 
     def reporter(before: float, share: float) -> Report:
         return lambda stage, done: budget.report(stage, before + share * done)
