@@ -83,7 +83,10 @@ def main(options):
 
 
 def child(name, inputs):
-    figures = [asdict(figure) for figure in ROWS[name].measure(inputs)]
+    try:
+        figures = [asdict(figure) for figure in ROWS[name].measure(inputs)]
+    except subprocess.CalledProcessError as error:  # which has said why
+        sys.exit(f"It ended with status {error.returncode}")
     (inputs.folder / "figures.json").write_text(json.dumps(figures))
 
 
