@@ -158,6 +158,7 @@ def test_first_gains_follow_the_exposure_of_a_moving_camera():
 
     gains = np.array([1.0, 1.1, 1.4, 1.3, 0.9, 0.6])
     greys = [capture.load()[..., 1] for capture in demo_log(frames=6, resolution=(240, 96)).images["front"]]
-    found = first_gains([(grey * gain).clip(0, 255).astype(np.uint8) for grey, gain in zip(greys, gains, strict=True)])
+    exposed = [(grey * gain).clip(0, 255).astype(np.uint8) for grey, gain in zip(greys, gains, strict=True)]
+    found = first_gains(["front"] * len(exposed), exposed)
     np.testing.assert_allclose(found, gains / gains.mean(), rtol=0.03)
-    np.testing.assert_allclose(first_gains([np.zeros((20, 20), np.uint8)] * 3), 1)
+    np.testing.assert_allclose(first_gains(["front"] * 3, [np.zeros((20, 20), np.uint8)] * 3), 1)

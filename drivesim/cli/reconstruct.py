@@ -17,6 +17,7 @@ from drivesim.logs.checks import check_records
 from drivesim.logs.log import Log
 from drivesim.logs.open import find_log
 from drivesim.scene.archive import looks_like_scene
+from drivesim.state.findings import chosen_degradations
 
 
 def run(options: Namespace) -> int:
@@ -75,3 +76,5 @@ def _make(log: Log, frames: range | None, options: Namespace, report: Report, no
             scene.save(output)
     for finding in scene.recording.findings:
         note(f"Restored {finding}")
+    if not scene.recording.findings and chosen_degradations(options.restore):
+        note("Found nothing to restore")

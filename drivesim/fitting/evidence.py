@@ -35,6 +35,12 @@ class Photo:
     planes: np.ndarray  # uint8 [3, height, width]
     body: Body | None = None  # the car's own, whose pixels say nothing of the scene
     gain: float = 1.0  # a first estimate, against its camera's usual one
+    sky: np.ndarray | None = None  # bool, of any size: where that is, if it cannot be told by its looks
+    frame: int = 0
+
+    @property
+    def key(self) -> tuple[str, int]:
+        return self.camera.name, self.frame
 
     @property
     def pixels(self) -> np.ndarray:
@@ -100,17 +106,16 @@ def gather(log: Log, held_out: frozenset[int], aligned: Alignment | None = None)
 
     def photo(camera: Camera, time_s: float, capture: Capture[np.ndarray]) -> Photo:
         planes = np.ascontiguousarray(capture.load().transpose(2, 0, 1))
-        return Photo(camera, time_s, ego.at(time_s) @ camera.ego_from_sensor, planes, aligned.bodies.get(camera.name))
+        world_from_camera, body = ego.at(time_s) @ camera.ego_from_sensor, aligned.bodies.get(camera.name)
+        return Photo(camera, time_s, world_from_camera, planes, body, frame=capture.frame)
 
     def sweep(lidar: Lidar, time_s: float, capture: Capture[Scan]) -> Sweep:
         scan = unbiased(capture.load(), aligned.range_biases_m[lidar.name])
         return _place(scan, lidar, time_s, recording, tracks)
 
     photos = parallel_map(lambda item: photo(*item), training(rig.cameras))
-    for camera in rig.cameras:
-        own = [k for k, found in enumerate(photos) if found.camera is camera]
-        for k, gain in zip(own, first_gains([photos[k].planes[1] for k in own]), strict=False):
-            photos[k] = replace(photos[k], gain=float(gain))
+    gains = first_gains([found.camera.name for found in photos], [found.planes[1] for found in photos])
+    photos = [replace(found, gain=float(gain)) for found, gain in zip(photos, gains, strict=True)]
     sweeps = parallel_map(lambda item: sweep(*item), training(rig.lidars))
     return Evidence(recording, tracks, aligned.parked, tuple(photos), tuple(sweeps), aligned.range_biases_m)
 

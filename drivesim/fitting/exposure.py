@@ -30,9 +30,13 @@ class ExposureFit:
         self._shadings = Adam(np.ones((len(self._names), 3, _STRIPS)))
         self._veils = np.zeros((len(photos), VEIL_BANDS, 3, VEIL_STRIPS), np.float32)
 
-    def tone(self, photo: int, width_px: int) -> np.ndarray:
+    def setting(self, photo: int) -> np.ndarray:
+        return self._settings.values[photo]
+
+    def tone(self, photo: int, width_px: int, gap_colour: np.ndarray | None = None) -> np.ndarray:
         shading = self._shadings.values[self._cameras[photo]]
-        return tone_table(self.sky_colour, self._settings.values[photo], shading, width_px, self._veils[photo])
+        gap_colour = self.sky_colour if gap_colour is None else gap_colour
+        return tone_table(gap_colour, self.setting(photo), shading, width_px, self._veils[photo])
 
     def step(self, photo: int, pulls: Pulls, rate: float) -> None:
         by_tone, veil = pulls.by_tone, self._veils[photo]

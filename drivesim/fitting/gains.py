@@ -12,8 +12,17 @@ _FLOW_SIZE_PX = 288, 112
 _FLOW_BIAS = 0.002  # smaller steps are the flow's own error, which would add up over a long log
 
 
-def first_gains(greys: Sequence[np.ndarray]) -> np.ndarray:
-    """The gains of one camera's uint8 images, of mean 1, chained from neighbour to neighbour along the optical flow."""
+def first_gains(cameras: Sequence[str], greys: Sequence[np.ndarray]) -> np.ndarray:
+    """The gains of uint8 images in order of time, given the name of each one's camera. Each camera's have mean 1."""
+    gains = np.ones(len(greys))
+    for name in set(cameras):
+        own = [k for k, camera in enumerate(cameras) if camera == name]
+        gains[own] = _chained([greys[k] for k in own])
+    return gains
+
+
+def _chained(greys: Sequence[np.ndarray]) -> np.ndarray:
+    """From neighbour to neighbour along the optical flow."""
     small = [cv2.resize(grey, _FLOW_SIZE_PX, interpolation=cv2.INTER_AREA) for grey in greys]
     gains = np.exp(np.cumsum([0, *parallel_map(lambda pair: _log_ratio(*pair), pairwise(small))]))
     return gains / gains.mean()

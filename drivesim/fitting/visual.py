@@ -133,11 +133,12 @@ class VisualFit:
         target, trainees = self._targets[index][fraction >= _HALF_SIZE_UNTIL], [self.nodes[node] for node in nodes]
         parts = [trainee.gaussians.at(photo.time_s) for trainee in trainees]
         loss = _LOSS._replace(depth=_LOSS.depth * (1 - 0.7 * fraction))  # once surfaces are in place, it costs detail
-        view = View(photo, fraction, target.camera, poses, self._rates(photo), target.planes, target.depth_codes, loss)
+        drawn, compared = (target.camera, poses, self._rates(photo)), (target.planes, target.depth_codes, loss)
+        view = View(photo, fraction, *drawn, *compared, self.exposure.setting(index), self.exposure.sky_colour)
         for remedy in self.evidence.remedies:
             view = remedy.staged(view)
         drawing = draw_camera(view.camera, parts, view.poses, view.look, rates=view.rates)
-        tone = self.exposure.tone(index, view.planes.shape[2])
+        tone = self.exposure.tone(index, view.planes.shape[2], view.gap_colour)
         pulls = compare(view, (drawing.image, drawing.alpha), tone, self.evidence.remedies)
         rates = np.full(SHEEN.stop, _FINAL_RATE ** max(2.5 * fraction - 1.5, 0))
         rates[MEAN] = _FINAL_MEAN_RATE**fraction

@@ -73,7 +73,9 @@ class Instant:
     @property
     def gap_colour(self) -> np.ndarray:
         """sRGB, where no Gaussian is. Not for the LAYERED stage."""
-        return np.array(seen_through(self.sky_colour, self.sky_depth)) if self.sky_depth else self.sky_colour
+        if not self.sky_depth:
+            return self.sky_colour
+        return np.array(seen_through(self.sky_colour, self.sky_depth, self.conditions.airlight))
 
     def light(self) -> np.ndarray:
         """[3, height, width] in lux, as `weather.light` means it."""

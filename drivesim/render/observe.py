@@ -17,8 +17,6 @@ from drivesim.state.world import WorldState
 from drivesim.weather.conditions import Conditions
 from drivesim.weather.faults import is_dropped
 
-_AS_RECORDED = Weather()
-
 
 def observe(
     scene: Scene,
@@ -36,15 +34,16 @@ def observe(
     or auto. With `tensors`, the frame holds torch tensors on that device in place of NumPy arrays.
     """
     with gpu.using(choice.torch_device(device)):
-        frame = draw_frame(scene, state, rig or scene.rig, weather or _AS_RECORDED, seed)
+        frame = draw_frame(scene, state, rig or scene.rig, weather, seed)
         return frame.converted(gpu.as_tensor if tensors else gpu.hosted) if tensors or gpu.current() else frame
 
 
-def draw_frame(scene: Scene, state: WorldState, rig: Rig, weather: Weather, seed: int) -> Frame:
+def draw_frame(scene: Scene, state: WorldState, rig: Rig, weather: Weather | None, seed: int) -> Frame:
     if unknown := [track.name for track in state.actors if track.name not in scene.actors]:
         raise InputError(f"the scene has no actor named {', '.join(unknown)}")
     if scene.stretches:
         return _observe_stretches(scene, state, rig, weather, seed)
+    weather = weather or scene.recording.weather
     now = {name: Conditions.of(weather, scene.recording, state.time_of(name)) for name in rig.sensors}
     frame = Frame(state, {}, {}, {}, frozenset(name for name in now if is_dropped(name, now[name], seed)))
     for camera in rig.cameras:
@@ -61,7 +60,7 @@ def draw_frame(scene: Scene, state: WorldState, rig: Rig, weather: Weather, seed
     return frame
 
 
-def _observe_stretches(scene: Scene, state: WorldState, rig: Rig, weather: Weather, seed: int) -> Frame:
+def _observe_stretches(scene: Scene, state: WorldState, rig: Rig, weather: Weather | None, seed: int) -> Frame:
     """Over a border, cameras fade from one stretch to the next. Ranges cannot be mixed, and come from the nearer."""
     first, *others = scene.near(state)
     frame = draw_frame(first.scene, first.state, rig, weather, seed)

@@ -34,21 +34,25 @@ def render_image(
     first = Instant(scene, state, camera, car, seed, *parts[0])
     observed, body_brightness = first.drawing.image[3].copy(), 1.0
 
-    if conditions.shaded or len(parts) > 1 or conditions.defocus or conditions.lens_drops or conditions.dirt:
+    lens_matters = conditions.defocus or conditions.lens_drops or conditions.dirt
+    if conditions.shaded or len(parts) > 1 or lens_matters or conditions.brightness < 1 or conditions.electron:
         light = first.light()
         for part in parts[1:]:
             light += Instant(scene, state, camera, car, seed, *part).light()
         if len(parts) > 1:
             light /= len(parts)
         planes, white_lux = _through_lens(light, camera, conditions, seed)
-        alpha, gap, body_brightness = observed, np.zeros(3), np.minimum((conditions.lux / white_lux) ** (1 / 2.2), 1)
+        alpha, gap = observed, np.zeros(3)
+        body_brightness = np.minimum((conditions.brightness * conditions.lux / white_lux) ** (1 / 2.2), 1)
     else:
         planes, alpha, gap = first.drawing.image, first.drawing.alpha, first.gap_colour
 
     # The log's exposure and glare answered its own light.
-    as_logged = (1 - conditions.overcast) * (1 - conditions.relit) * np.exp(-conditions.fog_per_m * _METERED_M)
+    more_fog_per_m = max(conditions.fog_per_m - scene.recording.weather.fog_per_m, 0)
+    as_logged = (1 - conditions.overcast) * (1 - conditions.relit) * np.exp(-more_fog_per_m * _METERED_M)
     setting = mix(NEUTRAL_EXPOSURE, exposure.at(time_s), as_logged)
-    veil = exposure.veil_at(time_s) * (as_logged * _nearness(scene, state, time_s))
+    setting[3:] *= conditions.brightness ** (1 / 2.2)
+    veil = exposure.veil_at(time_s) * (as_logged * conditions.brightness ** (1 / 2.2) * _nearness(scene, state, time_s))
     image = record(planes, alpha, tone_table(gap, setting, exposure.shading, camera.width_px, veil), exposure.pattern)
     if exposure.body:
         exposure.body.draw(image, observed, body_brightness)

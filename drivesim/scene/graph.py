@@ -1,6 +1,7 @@
 """The scene graph: sky, ground, the static world and one node for each actor."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -14,7 +15,8 @@ from drivesim.geometry.trajectory import Trajectory
 from drivesim.scene.gaussians import Gaussians
 from drivesim.scene.response import Exposure, LidarResponse
 from drivesim.sensors.rig import Rig
-from drivesim.state.findings import Finding
+from drivesim.state.findings import Finding, weather_of
+from drivesim.state.weather import Weather
 from drivesim.state.world import WorldState
 
 if TYPE_CHECKING:
@@ -56,6 +58,11 @@ class Recording:
     held_out: tuple[int, ...] = ()
     drivable: tuple[np.ndarray, ...] = ()  # polygons [N, 2] in the world, whose union is the map's drivable area
     findings: tuple[Finding, ...] = ()  # what degraded it, and was kept out of the scene
+
+    @cached_property
+    def weather(self) -> Weather:
+        """What puts the findings back."""
+        return weather_of(self.findings, min(self.frames.values()))
 
 
 class Near(NamedTuple):

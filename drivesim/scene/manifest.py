@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat
 from drivesim.sensors.camera import Direction
 from drivesim.sensors.fisheye import Fisheye
 from drivesim.sensors.lens import NO_DISTORTION, Coefficients
-from drivesim.state.findings import Finding
+from drivesim.state.findings import Finding, weather_of
 
 VERSION = 1  # rises only when an older drivesim would misread the file
 
@@ -105,6 +105,7 @@ class Manifest(Header):
         _require_distinct("actors", (actor.name for actor in self.actors))
         if list(self.frames) != sorted(self.frames):
             raise ValueError("the frame numbers do not rise")
+        weather_of(self.findings)
         return self
 
 

@@ -1,6 +1,6 @@
 """A car and the sensors on it."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field, replace
 
 from drivesim.errors import InputError
@@ -39,6 +39,11 @@ class Rig:
         if own is None or not own.same_optics(sensor):
             return False
         return bool(abs(own.ego_from_sensor - sensor.ego_from_sensor).max() < _SAME_MOUNT)
+
+    def most_alike(self, camera: Camera, names: Container[str]) -> Camera:
+        """Of the cameras so named, the one that looks most nearly its way."""
+        named = (other for other in self.cameras if other.name in names)
+        return max(named, key=lambda other: other.ego_from_sensor[:3, 2] @ camera.ego_from_sensor[:3, 2])
 
     def select(self, names: Iterable[str]) -> "Rig":
         """The same car with only these sensors."""

@@ -46,6 +46,9 @@ class Weather:
     visibility_m: float = _within(1, math.inf, math.inf)  # of fog alone, at the ground
     fog_height_m: float = _within(1, math.inf, math.inf)  # over which it thins by a factor e
     fog_patchiness: float = _within(0, 1, 0.0)
+    airlight: float | None = _within(0, 4)  # the green of deep fog, in linear light where a camera saturates at 1
+    airlight_red: float | None = _within(0, 4)  # against its green
+    airlight_blue: float | None = _within(0, 4)
     rain_mm_h: float = _within(0, 200, 0.0)
     snow_mm_h: float = _within(0, 10, 0.0)  # as melted water
     wind_m_s: float = _within(0, 40, 2.0)
@@ -59,6 +62,8 @@ class Weather:
     headlamps: float | None = _within(0, 1)  # of every vehicle
     street_lamp_lux: float | None = _within(0, 100)  # under a lamp
     exposure_ms: float | None = _within(0, 200)
+    brightness: float = _within(1e-3, 1, 1.0)  # of a normal exposure, in linear light
+    white_electrons: float | None = _within(1, 1e6)  # that a pixel holds at white; the fewer, the more noise
     readout_ms: float | None = _within(0, 100)
     focus_m: float | None = _within(0.05, math.inf)
     resolution_scale: float = _within(0.02, 1, 1.0)
@@ -89,6 +94,11 @@ class Weather:
 
     def __repr__(self) -> str:
         return f"Weather({', '.join(f'{key}={value!r}' for key, value in self.settings().items())})"
+
+    @property
+    def fog_per_m(self) -> float:
+        """The fog's extinction at the ground."""
+        return math.log(20) / self.visibility_m
 
     def settings(self) -> dict[str, Any]:
         """The fields that differ from their defaults."""

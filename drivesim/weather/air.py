@@ -28,6 +28,7 @@ def air_at(scene: Scene, state: WorldState, conditions: Conditions, eye_m: np.nd
         waves=np.column_stack([np.full(WAVES, conditions.patchiness / WAVES), vectors, phases_rad]).tolist(),
         shower_per_m=conditions.shower_per_m,
         puffs=_spray(state, conditions, eye_m, time_s).tolist(),
+        airlight=conditions.airlight,
     )
 
 

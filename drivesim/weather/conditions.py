@@ -10,6 +10,7 @@ import numpy as np
 from drivesim.compute.formula import mix, ramp
 from drivesim.scene.graph import Recording
 from drivesim.state.weather import Weather
+from drivesim.weather.medium import AIRLIGHT
 from drivesim.weather.precipitation import rain, snow
 
 DAY_LUX = 20_000.0  # what a log is taken to have been recorded in
@@ -23,6 +24,9 @@ class Conditions:
     fog_per_m: float
     thinning_per_m: float
     patchiness: float
+    airlight_red: float
+    airlight_green: float
+    airlight_blue: float
     rain_mm_h: float
     snow_mm_h: float
     wind_m_s: complex  # x + iy
@@ -38,6 +42,8 @@ class Conditions:
     street_lamp_lux: float
     exposure_s: float  # over which the scene blurs
     streak_s: float  # over which particles do, which the log cannot have blurred already
+    brightness: float
+    electron: float  # as a share of white; 0 leaves the noise to the light
     readout_s: float  # NaN keeps each camera's own
     defocus: float  # 1 if there is any
     focus_per_m: float
@@ -75,6 +81,10 @@ class Conditions:
         return math.exp(self.log_lux)
 
     @property
+    def airlight(self) -> tuple[float, float, float]:
+        return self.airlight_red, self.airlight_green, self.airlight_blue
+
+    @property
     def shower_per_m(self) -> float:
         return rain(self.rain_mm_h).extinction_per_m + snow(self.snow_mm_h).extinction_per_m
 
@@ -109,10 +119,14 @@ def _steady(weather: Weather, heading_rad: float) -> Conditions:
     falling = min(weather.rain_mm_h + 10 * weather.snow_mm_h, 1)
     dark = 0.0 if low_sun else ramp(log_lux, math.log(1000), math.log(200))
     exposure_s = None if weather.exposure_ms is None else weather.exposure_ms / 1e3
+    airlight = given(weather.airlight, AIRLIGHT[1])
     return Conditions(
-        fog_per_m=math.log(20) / weather.visibility_m,
+        fog_per_m=weather.fog_per_m,
         thinning_per_m=1 / weather.fog_height_m,
         patchiness=weather.fog_patchiness,
+        airlight_red=airlight * given(weather.airlight_red, AIRLIGHT[0] / AIRLIGHT[1]),
+        airlight_green=airlight,
+        airlight_blue=airlight * given(weather.airlight_blue, AIRLIGHT[2] / AIRLIGHT[1]),
         rain_mm_h=weather.rain_mm_h,
         snow_mm_h=weather.snow_mm_h,
         wind_m_s=weather.wind_m_s * complex(np.exp(1j * (heading_rad + math.radians(weather.wind_heading_deg)))),
@@ -131,6 +145,8 @@ def _steady(weather: Weather, heading_rad: float) -> Conditions:
         street_lamp_lux=given(weather.street_lamp_lux, 15 * dark),
         exposure_s=given(exposure_s, NIGHT_EXPOSURE_S * dark),
         streak_s=given(exposure_s, NIGHT_EXPOSURE_S),
+        brightness=weather.brightness,
+        electron=1 / given(weather.white_electrons, math.inf),
         readout_s=given(weather.readout_ms, math.nan) / 1e3,
         defocus=float(weather.focus_m is not None),
         focus_per_m=1 / given(weather.focus_m, math.inf),

@@ -25,6 +25,7 @@ class Daylight(NamedTuple):
     ambient_lux: Values  # red, green and blue, from the whole sky
     toward_sun: Value
     sun_lux: Values  # square on
+    airlight_lux: Values
 
 
 def daylight(conditions: Conditions) -> Daylight:
@@ -35,7 +36,8 @@ def daylight(conditions: Conditions) -> Daylight:
     sunlit = conditions.low_sun * 0.7 * ramp(elevation_rad, -0.02, 0.3)  # the share of the light on the ground
     reddened = np.exp(-np.array([0.0, 0.07, 0.19]) / (math.sin(elevation_rad) + 0.03))
     sun_lux = reddened / reddened.mean() * lux * sunlit / max(math.sin(elevation_rad), 0.02)
-    return Daylight(tint * lux * (1 - sunlit), np.array([level.real, level.imag, math.sin(elevation_rad)]), sun_lux)
+    ambient_lux, toward_sun = tint * lux * (1 - sunlit), np.array([level.real, level.imag, math.sin(elevation_rad)])
+    return Daylight(ambient_lux, toward_sun, sun_lux, ambient_lux * np.array(conditions.airlight))
 
 
 def sun_lamp(day: Daylight) -> Lamp:

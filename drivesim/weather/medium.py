@@ -25,6 +25,7 @@ class Air(NamedTuple):
     shower_per_m: Value = 0.0  # of rain and snow
     drawn_m: Value = 0.0  # nearer than this, their particles are drawn and so are no part of the medium
     puffs: Values = np.zeros((PUFFS, 5)).tolist()  # of spray: centre, 1 / standard deviation, depth through the middle
+    airlight: Values = AIRLIGHT
 
 
 def optical_depth(air: Air, unit: Values, range_m: Value, spray: bool = True) -> Value:
@@ -46,7 +47,7 @@ def optical_depth(air: Air, unit: Values, range_m: Value, spray: bool = True) ->
     return depth
 
 
-def seen_through(colour: Values, depth: Value) -> Values:
+def seen_through(colour: Values, depth: Value, airlight: Values = AIRLIGHT) -> Values:
     """Koschmieder's law for an sRGB colour behind an optical depth, by day. The mixing is in linear light."""
     transmission = np.exp(-depth)
-    return [srgb_from_linear(mix(a, linear_from_srgb(c), transmission)) for c, a in zip(colour, AIRLIGHT, strict=True)]
+    return [srgb_from_linear(mix(a, linear_from_srgb(c), transmission)) for c, a in zip(colour, airlight, strict=True)]

@@ -53,9 +53,11 @@ def expose(
 ) -> np.ndarray:
     """sRGB planes from 0 to 1. `overlay` is the lens's, at full size."""
     full_e = white * electrons_per_lux(_FOCAL_UM / camera.fx_px, max(conditions.streak_s, 1e-4))
-    response, noise = _Response(1 / white, conditions.relit / full_e, conditions.relit), light
+    electron = conditions.electron or conditions.relit / full_e
+    response, noise = _Response(conditions.brightness / white, electron, conditions.relit), light
     rows = np.zeros((1, camera.height_px, 1), np.float32)
-    if conditions.relit:  # each row is a run of one pool, as drawing them all anew would take longer than the picture
+    if conditions.electron or conditions.relit:
+        # Each row is a run of one pool, as drawing them all anew would take longer than the picture.
         starts = rng.integers(_POOL - camera.width_px, size=(3, camera.height_px))
         noise = sliding_window_view(gpu.resident(_normals()), camera.width_px)[starts]
         rows = rng.standard_normal(rows.shape, "f4")

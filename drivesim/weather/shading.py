@@ -10,7 +10,7 @@ from drivesim.raster.gaussian import rotate
 from drivesim.weather import road
 from drivesim.weather.colour import linear_from_srgb
 from drivesim.weather.light import Daylight, phase
-from drivesim.weather.medium import AIRLIGHT, SNOW
+from drivesim.weather.medium import SNOW
 from drivesim.weather.road import Marks
 
 # The planes of a drawing in layers. Colours are sRGB, and already dimmed by the medium.
@@ -69,5 +69,5 @@ def shade(
         albedo = mix(albedo, road.wet_albedo(albedo), damp)
         albedo = mix(albedo, linear_from_srgb(SNOW[c]) * (1 + 0.035 * found.grain) * transmission, white)
         lit = albedo * (day.ambient_lux[c] + lamplight[c]) * (1 - mirrored) + lamplight[3 + c] * transmission
-        colours.append(lit + (1 - transmission) * AIRLIGHT[c] * day.ambient_lux[c] + glow * day.sun_lux[c])
+        colours.append(lit + (1 - transmission) * day.airlight_lux[c] + glow * day.sun_lux[c])
     return *colours, mirrored * transmission

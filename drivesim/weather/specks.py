@@ -12,7 +12,7 @@ from drivesim.weather.conditions import Conditions
 from drivesim.weather.lamps import Lamp, beam
 from drivesim.weather.lens import APERTURE_M
 from drivesim.weather.light import SUN_M, Daylight, Shining, illuminate
-from drivesim.weather.medium import AIRLIGHT, Air, optical_depth
+from drivesim.weather.medium import Air, optical_depth
 from drivesim.weather.particles import particles_near
 from drivesim.weather.planes import unit_rays
 from drivesim.weather.streaks import draw_streaks
@@ -92,9 +92,7 @@ def draw_particles(
         units, nothing = offsets_m / ranges_m, np.zeros((2, len(ranges_m)))
         colours += illuminate(units, np.vstack([ranges_m, -units, nothing]), shining)[:3] * mix(*_LAMPLIT, frozen)
     if view.air.fog_per_m:
-        colours = mix(
-            np.multiply(AIRLIGHT, day.ambient_lux)[:, None], colours, view.transmission(offsets_m, ranges_m, False)
-        )
+        colours = mix(np.array(day.airlight_lux)[:, None], colours, view.transmission(offsets_m, ranges_m, False))
     per_m = camera.fx_px / ranges_m
     widths_px, areas_px2 = np.hypot(sizes_m, APERTURE_M) * per_m, shares * (np.pi / 4) * (sizes_m * per_m) ** 2
     draw_streaks(light, view.inverse_range, ends_px[:, seen], widths_px, areas_px2, ranges_m, colours)

@@ -181,10 +181,10 @@ def _points(parts: list[Window]) -> tuple[np.ndarray, np.ndarray]:
 def _calibrated(log: Log, motion: Motion) -> tuple[Rig, dict[str, float]]:
     """A camera with no images follows the one that looks most nearly its way, so that a stereo pair stays one."""
     rig, mounts, offsets_s = log.rig, motion.mounts, motion.offsets_s.copy()
-    seen = [k for k, camera in enumerate(rig.cameras) if log.images.get(camera.name)]
+    seen = {camera.name: k for k, camera in enumerate(rig.cameras) if log.images.get(camera.name)}
     for k, camera in enumerate(rig.cameras):
-        if seen and k not in seen:
-            twin = seen[np.argmax(motion.logged_mounts[seen, :3, 2] @ camera.ego_from_sensor[:3, 2])]
+        if seen and camera.name not in seen:
+            twin = seen[rig.most_alike(camera, seen).name]
             mounts[k] = mounts[twin] @ invert(motion.logged_mounts[twin]) @ camera.ego_from_sensor
             offsets_s[k] = offsets_s[twin]
     cameras = tuple(replace(camera, ego_from_sensor=mounts[k]) for k, camera in enumerate(rig.cameras))

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 
 from drivesim.compute import gpu
 from drivesim.fitting.body import pulls_around
 from drivesim.fitting.kernels.photometric import Pulls
 from drivesim.fitting.restore.remedy import Planes, Remedy, View
+from drivesim.render.image import record
 
 
 def compare(view: View, drawn: Planes, tone: np.ndarray, remedies: Sequence[Remedy]) -> Pulls:
@@ -19,11 +21,10 @@ def compare(view: View, drawn: Planes, tone: np.ndarray, remedies: Sequence[Reme
     for remedy in remedies:
         drawn, back = remedy.degraded(view, drawn)
         ways_back.append(back)
+    for remedy in remedies:
+        view = remedy.excused(view, lambda: np.stack(cv2.split(record(*drawn, tone, None))))
     pulls = pulls_around(view.photo.body, *drawn, view.planes, view.depth_codes, tone, view.loss)
     by_drawn = pulls.by_image, pulls.by_alpha
-    if view.weights is not None:
-        for plane in by_drawn:
-            plane *= view.weights
     for back in reversed(ways_back):
         by_drawn = back(by_drawn)
     return pulls._replace(by_image=by_drawn[0], by_alpha=by_drawn[1])

@@ -1,20 +1,24 @@
 """The places at which the remedy for one degradation has its say."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
+from drivesim.compute.threads import parallel_map
 from drivesim.fitting.kernels.photometric import Weights
-from drivesim.logs.log import Log
+from drivesim.logs.log import Capture, Data, Log
 from drivesim.render.camera import AS_RECORDED, Look
+from drivesim.scene.gaussians import Gaussians
 from drivesim.sensors.camera import Camera
 from drivesim.state.findings import Finding
 
 if TYPE_CHECKING:
     from drivesim.fitting.evidence import Evidence, Photo
 
+Item = TypeVar("Item")
 Planes = tuple[np.ndarray, np.ndarray]  # an image [4, height, width] and its alpha, or the gradients of both
 PullBack = Callable[[Planes], Planes]
 
@@ -31,8 +35,9 @@ class View:
     planes: np.ndarray  # uint8 [3, height, width]: the photo, which early steps take at half its size
     depth_codes: np.ndarray  # of the size of `planes`
     loss: Weights
+    exposure: np.ndarray  # the photo's three gains and three offsets, which are applied after all remedies
+    gap_colour: np.ndarray  # where no Gaussian is
     look: Look = AS_RECORDED
-    weights: np.ndarray | None = None  # float32, of the size of `planes`: how much each pixel counts, from 0 to 1
 
 
 class Remedy:
@@ -61,6 +66,12 @@ class Remedy:
         """The evidence that the cameras' Gaussians are seeded from."""
         return evidence
 
+    def seeded(
+        self, photo: "Photo", grid: Camera, inverse_depth: np.ndarray, pixels: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The inverse depths and the sRGB colours, from 0 to 1, of the seeds in a coarse copy of a photo."""
+        return inverse_depth, pixels
+
     def staged(self, view: View) -> View:
         """Before each drawing."""
         return view
@@ -71,3 +82,35 @@ class Remedy:
         After the last remedy, the planes must have the size of the view's.
         """
         return drawn, lambda pulls: pulls
+
+    def excused(self, view: View, ours: Callable[[], np.ndarray]) -> View:
+        """With `ours()`, the picture as uint8 planes, in place of those pixels of the photo that are not to count."""
+        return view
+
+    def finished(self, evidence: "Evidence", parts: list[Gaussians]) -> list[Gaussians]:
+        """After training: the sky, the ground, the static world and each actor. It may still amend its `finding`."""
+        return parts
+
+
+def evenly(items: Sequence[Item], count: int) -> list[Item]:
+    """At most so many, from the first to the last."""
+    return [items[k] for k in np.unique(np.linspace(0, len(items) - 1, min(count, len(items))).round().astype(int))]
+
+
+def nearest_training(
+    captures: Sequence[Capture[Data]], capture: Capture[Data], held_out: frozenset[int], count: int
+) -> list[Capture[Data]]:
+    """The others that are nearest in time and not held out."""
+    others = [other for other in captures if other is not capture and other.frame not in held_out]
+    return sorted(others, key=lambda other: abs(other.time_s - capture.time_s))[:count]
+
+
+def changed(
+    captures: Mapping[str, Sequence[Capture[Data]]], change: Callable[[str, Capture[Data]], Data]
+) -> dict[str, tuple[Capture[Data], ...]]:
+    """A log's images or scans, each worked out now from its sensor's name and the old one."""
+
+    def new(name: str, capture: Capture[Data]) -> Capture[Data]:
+        return replace(capture, load=partial(lambda data: data, change(name, capture)))
+
+    return {name: tuple(parallel_map(partial(new, name), found)) for name, found in captures.items()}

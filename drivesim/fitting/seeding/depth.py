@@ -62,6 +62,8 @@ def _move_to_readout(points_m: np.ndarray, evidence: Evidence, photo: Photo, swe
 
 def sky_mask(photo: Photo, lidar_hits: np.ndarray) -> np.ndarray:
     """Smooth regions, bright and no warmer than white, that reach the top of the image and that no beam hit."""
+    if photo.sky is not None:
+        return cv2.resize(photo.sky.view(np.uint8), lidar_hits.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT) > 0
     (red, green, blue), camera = photo.planes.astype(np.int16), photo.camera
     up = photo.world_from_camera[2, :3]
     across = (np.arange(camera.width_px, dtype=np.float32) - camera.cx_px) / camera.fx_px

@@ -71,11 +71,15 @@ def _key(evidence: Evidence, terrain: HeightField, photo: Photo) -> _Key:
     size = max(photo.camera.width_px // _STRIDE_PX, 2), max(photo.camera.height_px // _STRIDE_PX, 2)
     grid = photo.camera.resized(*size)
     sky = sky_mask(photo, lidar_depth(evidence, photo, photo.camera, sweeps=1) > 0)
+    inverse_depth = dense_depth(evidence, terrain, photo, grid)
+    colours = cv2.resize(photo.pixels, size, interpolation=cv2.INTER_AREA) / 255
+    for remedy in evidence.remedies:
+        inverse_depth, colours = remedy.seeded(photo, grid, inverse_depth, colours)
     return _Key(
         photo,
         grid,
-        dense_depth(evidence, terrain, photo, grid),
-        cv2.resize(photo.pixels, size, interpolation=cv2.INTER_AREA) / (255 * photo.gain),
+        inverse_depth,
+        colours / photo.gain,
         cv2.resize(sky.astype(np.float32), size, interpolation=cv2.INTER_AREA) > 0.6,
         photo.body.hidden(*size, margin_px=0) if photo.body else np.zeros(size[::-1], bool),
     )

@@ -117,7 +117,7 @@ def _weathered(stage: Stage, colour: Values, matte: Values, unit: Values, range_
         ]
     depth = optical_depth(climate.air, ray, range_m, spray=stage == Stage.LAYERED)
     if stage < Stage.LAYERED:
-        return seen_through(colour, depth)
+        return seen_through(colour, depth, climate.air.airlight)
     normal, _ = direction((0.0, 0.0, 0.0), rotate(climate.world_from_node, matte[medium.NORMAL]))
     side = np.where(dot(normal, ray) * (1 - climate.is_ground) > 0, -1.0, 1.0)
     white = ramp(side * normal[2], 0.3, 0.8) * matte[medium.OPEN] * climate.snow_cover
