@@ -29,6 +29,7 @@ _FORMULAS_FROM = {
     ),
     "weather": ("raster/gaussian",),
     "render": (*_LAYOUTS, "render/formulas"),
+    "render/detail": ("raster/gaussian", "scene/gaussians"),
     "render/formulas": ("raster",),
     "fitting/kernels": (*_LAYOUTS, "render/formulas"),
 }

@@ -61,7 +61,8 @@ def complete(
     def finish(node: int) -> Gaussians:
         shadow = [fitted[node - FIRST_ACTOR + first_shadow]] if node >= FIRST_ACTOR else []
         unseen = guesses[node][~sightings[node][1].any(1)]
-        return fit.nodes[node].finished().with_rows(np.concatenate([fitted[node], *shadow, unseen]))
+        own = fitted[node][spatial_order(fitted[node][:, MEAN])]  # training has moved them
+        return fit.nodes[node].finished().with_rows(np.concatenate([own, *shadow, unseen]))
 
     return parallel_map(finish, range(first_shadow))
 

@@ -34,6 +34,7 @@ _FINAL_RATE, _FINAL_MEAN_RATE = 0.2, 0.03  # as shares of the first
 _HASTY_PASSES = 30  # the rates suit so many passes over the photos; kept up, their jitter undoes what is learned
 _MEAN_RATE, _SCALE_RATE, _TURN_RATE, _SHEEN_DRAG = 0.8, 0.1, 0.05, 3.0
 _NEEDLE = 8.0
+_THRIFT = 1e-4  # a loss for each pixel that a splat reaches; without it, scenes take twice as long to blend
 _GROUND_SETBACK_M = 1.0
 _LARGEST_M = {"sky": 600.0, "ground": 5.0, "static": 5.0, "actor": 0.4, "shadow": 0.5}
 
@@ -137,7 +138,8 @@ class VisualFit:
         view = View(photo, fraction, *drawn, *compared, self.exposure.setting(index), self.exposure.sky_colour)
         for remedy in self.evidence.remedies:
             view = remedy.staged(view)
-        drawing = draw_camera(view.camera, parts, view.poses, view.look, rates=view.rates)
+        thrift = 0.0 if self.evidence.remedies else _THRIFT  # it would starve what a degradation hides
+        drawing = draw_camera(view.camera, parts, view.poses, view.look, rates=view.rates, thrift=thrift)
         tone = self.exposure.tone(index, view.planes.shape[2], view.gap_colour)
         pulls = compare(view, (drawing.image, drawing.alpha), tone, self.evidence.remedies)
         rates = np.full(SHEEN.stop, _FINAL_RATE ** max(2.5 * fraction - 1.5, 0))

@@ -1,5 +1,6 @@
 """A pose as a function of time."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -27,34 +28,41 @@ class Trajectory:
         return cls(np.zeros(1), world_from_body[None])
 
     @cached_property
-    def _rates(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each segment's turn rate in body axes and velocity in world axes."""
-        if len(self.times_s) == 1:
-            return np.zeros((1, 3)), np.zeros((1, 3))
-        rotations, durations_s = self.world_from_body[:, :3, :3], np.diff(self.times_s)[:, None]
-        turns_rad = vector_from_rotation(rotations[:-1].mT @ rotations[1:])
-        return turns_rad / durations_s, np.diff(self.positions_m, axis=0) / durations_s
+    def _segments(self) -> np.ndarray:
+        """[segments, 23]: each one's first pose and time, its turn rate in body axes and velocity in world axes."""
+        rates = np.zeros((1, 6))
+        if len(self.times_s) > 1:
+            rotations = self.world_from_body[:, :3, :3]
+            turns_rad = vector_from_rotation(rotations[:-1].mT @ rotations[1:])
+            rates = np.hstack([turns_rad, np.diff(self.positions_m, axis=0)]) / np.diff(self.times_s)[:, None]
+        return np.hstack([self.world_from_body[: len(rates)].reshape(-1, 16), self.times_s[: len(rates), None], rates])
 
     @property
     def positions_m(self) -> np.ndarray:
         return self.world_from_body[:, :3, 3]
 
     def _segment(self, time_s: ArrayLike) -> np.ndarray:
-        return np.searchsorted(self.times_s[1:-1], time_s, side="right")
+        return self._segments[self.times_s[1:-1].searchsorted(np.asarray(time_s), side="right")]
 
     def at(self, time_s: ArrayLike) -> np.ndarray:
         """world_from_body [..., 4, 4] at one time or many."""
-        segment = self._segment(time_s)
-        elapsed_s = (time_s - self.times_s[segment])[..., None]
-        turn_rates, velocities = self._rates
-        start = self.world_from_body[segment]
-        rotation = start[..., :3, :3] @ rotation_from_vector(turn_rates[segment] * elapsed_s)
-        return pose(rotation, start[..., :3, 3] + velocities[segment] * elapsed_s)
+        return _along(self._segment(time_s), time_s)
 
     def velocity_m_s(self, time_s: ArrayLike) -> np.ndarray:
         """In world axes."""
-        return self._rates[1][self._segment(time_s)]
+        return self._segment(time_s)[..., 20:].copy()
 
     def attached(self, body_from_part: np.ndarray) -> "Trajectory":
         """The trajectory of something fixed to the body, such as a sensor or a lane-shifted ego."""
         return Trajectory(self.times_s, self.world_from_body @ body_from_part)
+
+
+def all_at(paths: Sequence[Trajectory], time_s: ArrayLike) -> np.ndarray:
+    """What `at` gives for each of one or more paths, in about the time that it takes for one."""
+    return _along(np.array([path._segment(time_s) for path in paths]), time_s)
+
+
+def _along(segments: np.ndarray, time_s: ArrayLike) -> np.ndarray:
+    start = segments[..., :16].reshape(*segments.shape[:-1], 4, 4)
+    moves = segments[..., 17:] * (time_s - segments[..., 16])[..., None]
+    return pose(start[..., :3, :3] @ rotation_from_vector(moves[..., :3]), start[..., :3, 3] + moves[..., 3:])

@@ -45,6 +45,7 @@ class Blender:
     reach: Callable[[Values, Value, Value], Values]  # (row, tile's x, y) -> first and last block of each row of blocks
     learned: int  # how many leading values of a row have gradients
     min_transmittance: float
+    min_alpha: float = MIN_ALPHA  # no lower than that
     # gsplat caps alpha, and leaves out the splat that would take a pixel below the minimum. Without that, opacities
     # must be below 1 for gradients to exist, and a block stops once all of it is below the minimum.
     like_gsplat: bool = False
@@ -55,7 +56,7 @@ class Blender:
     def step(self, transmittance: Value, log_alpha: Value) -> tuple[Value, Value, Value]:
         """A splat's alpha and weight, and the transmittance behind it."""
         capped = np.minimum(log_alpha, math.log2(MAX_ALPHA)) if self.like_gsplat else log_alpha
-        alpha = np.where(log_alpha >= math.log2(MIN_ALPHA), _alpha(capped), 0.0)
+        alpha = np.where(log_alpha >= math.log2(self.min_alpha), _alpha(capped), 0.0)
         weight = alpha * transmittance
         behind = transmittance - weight
         if self.like_gsplat:  # the sign marks a finished pixel

@@ -27,6 +27,11 @@ class Layer(NamedTuple):
     tables: Any  # as the projector reads them
     size: int
     settings: np.ndarray  # float32
+    chosen: np.ndarray = np.empty(0, np.int32)  # if any, only these groups are drawn; and then there is no way back
+
+    @property
+    def groups(self) -> int:
+        return len(self.chosen) or -(-self.size // LANES)
 
 
 class LayerGradient(NamedTuple):
@@ -76,7 +81,7 @@ class Drawing:
         self._jobs: list[_Job] = []
         groups = 0
         for index, layer in enumerate(layers):
-            end = groups + -(-layer.size // LANES)
+            end = groups + layer.groups
             step = max(_MIN_JOB_GROUPS, (end - groups) // _MAX_JOBS_PER_LAYER)
             self._jobs += [_Job(index, groups, first, min(first + step, end)) for first in range(groups, end, step)]
             groups = end
@@ -120,7 +125,7 @@ class Drawing:
         splats, values = np.empty(self.alpha.shape, np.int32), np.empty(self.alpha.shape, np.float32)
         pick = picker(self._blender, channel)
         parallel_map(lambda span: pick(*span, self._lists, self._rows, self._rays, splats, values), self._tile_spans)
-        groups = [-(-layer.size // LANES) for layer in self._layers]
+        groups = [layer.groups for layer in self._layers]
         layer_of_group = np.repeat(np.array([*range(len(groups)), -1], np.int32), [*groups, 1])
         layer = layer_of_group[splats // LANES]
         return Front(layer, splats - (LANES * np.cumsum([0, *groups], dtype=np.int32))[layer], values)
@@ -137,12 +142,12 @@ class Drawing:
             unblend_tiles(*span, self._lists, self._rows, self._rays, state, results, pulls, found)
 
         parallel_map(unblend, self._tile_spans)
-        touched = [np.empty(-(-layer.size // LANES), np.uint16) for layer in self._layers]
+        touched = [np.empty(layer.groups, np.uint16) for layer in self._layers]
         by_job = np.empty((len(self._jobs), LANES), np.float32)
 
         def unproject(index: int) -> None:
             layer, shift, first, last = self._jobs[index]
-            tables, _, settings = self._layers[layer]
+            tables, _, settings, _ = self._layers[layer]
             tiles.sum_entries(index, first, last, self._visible, starts, entries, live, by_entry, by_row)
             outputs = gradients[layer], touched[layer], by_job[index]
             unproject_groups(first, last, tables, settings, shift, self._visible, by_row, *outputs)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drivesim.compute.formula import LN_2, Value, Values, dot
+from drivesim.compute.formula import LN_2, Value, Values, detach, dot
 from drivesim.raster.blending import MIN_ALPHA, Rays, tile_rays
 from drivesim.raster.gaussian import move, rotate
 from drivesim.raster.projection import Splat
@@ -84,6 +84,14 @@ def footprint(
         np.minimum(bottom, camera.height_px - 1),
     )
     return Splat((u, v, a, -a * xy / yy, c, log_opacity), window, z, visible)
+
+
+def area_px(splat: Splat) -> Value:
+    """About how many of the image's pixels a splat reaches."""
+    _, _, a, _, c, log_opacity = splat.row[:ELLIPSE]
+    whole = np.pi * (log_opacity - math.log2(MIN_ALPHA)) / (a * c)
+    left, right, top, bottom = splat.window_px
+    return whole * detach(np.minimum((right - left + 1) * (bottom - top + 1) / whole, 1.0))
 
 
 def log_alpha(row: Values, pixel: Values) -> Value:

@@ -23,6 +23,7 @@ class Splat(NamedTuple):
     window_px: Values  # the first and last column that it reaches, then the first and last row; all inside the image
     depth_m: Value  # positive; splats are blended in its order
     visible: Value
+    penalty: Value = 0.0  # a loss of its own, whose gradient the way back adds
 
 
 @dataclass(frozen=True)
@@ -45,8 +46,9 @@ class Projector:
         return row, [edge_px * (1 / TILE_PX) for edge_px in splat.window_px], (splat.depth_m,), splat.visible
 
     def unproject(self, gaussian: Values, settings: Values, by_row: Values) -> tuple[Values, Values]:
-        row, learned = self.project(gaussian, settings).row, self.learned
-        gradients = pull_back(row[:learned], by_row[:learned], (*gaussian, *settings[: self.learned_settings]))
+        splat, learned = self.project(gaussian, settings), self.learned
+        results, pulls = (*splat.row[:learned], splat.penalty), (*by_row[:learned], 1.0)
+        gradients = pull_back(results, pulls, (*gaussian, *settings[: self.learned_settings]))
         drawn = self.drawn(by_row)  # the other lanes may hold anything, NaN included
         gradients = tuple(np.where(drawn, gradient, 0.0) for gradient in gradients)
         by_settings = gradients[len(gaussian) :]
@@ -67,13 +69,14 @@ class Projector:
             tables: Any,
             count: int,
             view: np.ndarray,
+            chosen: np.ndarray,
             shift: int,
             splats: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
         ) -> None:
             rows, bounds, depths_m, visible = splats
             settings = read_settings(view, 0)
             for group in range(first, last):
-                start = (group - shift) * LANES
+                start = (chosen[group - shift] if len(chosen) else group - shift) * LANES
                 visible[group] = 0
                 if nearby(read(tables, start), settings):
                     row, window, depth_m, lanes = project(read(tables, start), settings)

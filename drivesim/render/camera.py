@@ -7,9 +7,10 @@ import numpy as np
 
 from drivesim.compute.buffers import scratch
 from drivesim.geometry.poses import invert, pose
-from drivesim.geometry.trajectory import Trajectory
+from drivesim.geometry.trajectory import Trajectory, all_at
 from drivesim.raster.drawing import Drawing, Layer
 from drivesim.raster.pinhole import pixel_rays
+from drivesim.render.detail.choice import Sight, pieces
 from drivesim.render.formulas import camera as formulas
 from drivesim.render.formulas.camera import Climate, Stage
 from drivesim.render.formulas.optics import Blur
@@ -38,15 +39,20 @@ def draw_camera(
     look: Look = AS_RECORDED,
     observed: bool = False,
     rates: np.ndarray | None = None,
+    chosen: Sequence[np.ndarray] = (),
+    thrift: float = 0.0,
 ) -> Drawing:
     """Red, green, blue and inverse depth; or with `observed`, in place of the last, how well the log saw it.
 
-    `rates` are from `part_rates`. Without them, everything stands still while the shutter is open.
+    `rates` are from `part_rates`. Without them, everything stands still while the shutter is open. `chosen`
+    lists the groups to draw of each part. `thrift` is a loss for each pixel that a splat reaches, for training.
     """
     setbacks_m, blender = [part.setback_m for part in parts], formulas.blender(look.stage)
-    settings = formulas.settings(camera, camera_from_parts, rates, setbacks_m, look.blur, look.climate)
+    settings = formulas.settings(camera, camera_from_parts, rates, setbacks_m, look.blur, look.climate, thrift)
     layers = [
-        Layer((part.groups, look.mattes[k]) if look.mattes else part.groups, part.count, settings[k])
+        Layer(
+            (part.groups, look.mattes[k]) if look.mattes else part.groups, part.count, settings[k], *chosen[k : k + 1]
+        )
         for k, part in enumerate(parts)
     ]
     planes = scratch((blender.channels + 1, camera.height_px, camera.width_px))
@@ -67,10 +73,8 @@ def part_rates(
     if not (camera.readout_s or exposure_s):
         return None
     open_s = max(camera.readout_s + exposure_s, 1e-4)
-    first, last = (
-        part_poses(ego.at(end_s) @ camera.ego_from_sensor, [path.at(end_s) for path in actors])
-        for end_s in (time_s - open_s / 2, time_s + open_s / 2)
-    )
+    ends = all_at([ego, *actors], np.array([time_s - open_s / 2, time_s + open_s / 2]))
+    first, last = (part_poses(ends[0, k] @ camera.ego_from_sensor, list(ends[1:, k])) for k in (0, 1))
     return (last - first) / open_s
 
 
@@ -79,11 +83,21 @@ def draw_world(
 ) -> Drawing:
     """With how well the log observed each pixel; or with inverse `depth`, and then without the sky."""
     nodes = [scene.ground, scene.static, *(scene.actors[track.name].node for track in state.actors)]
-    parts, paths = [scene.sky.visual, *(node.visual.at(time_s) for node in nodes)], [t.path for t in state.actors]
-    poses = part_poses(state.ego.at(time_s) @ camera.ego_from_sensor, [path.at(time_s) for path in paths])
-    rates = part_rates(camera, state.ego, paths, time_s, look.blur.exposure_s if look.blur else 0.0)
-    drawn = slice(int(depth), None)
-    return draw_camera(camera, parts[drawn], poses[drawn], look, not depth, None if rates is None else rates[drawn])
+    parts, paths = [scene.sky.visual, *(node.visual for node in nodes)], [track.path for track in state.actors]
+    ego, *actors = all_at([state.ego, *paths], time_s)
+    poses, exposure_s = part_poses(ego @ camera.ego_from_sensor, actors), look.blur.exposure_s if look.blur else 0.0
+    rates = part_rates(camera, state.ego, paths, time_s, exposure_s)
+    changes = np.zeros_like(poses) if rates is None else rates * (camera.readout_s + exposure_s)
+    sight = Sight.of(camera, scene.rig.cameras)
+    found = [
+        (k, piece)
+        for k in range(int(depth), len(parts))
+        for piece in pieces(parts[k], look.mattes[k] if look.mattes else None, sight, poses[k], changes[k])
+    ]
+    owners, chosen = [k for k, _ in found], [piece.chosen for _, piece in found]
+    parts = [piece.gaussians.at(time_s, piece.chosen) for _, piece in found]
+    look = look._replace(mattes=[piece.matte for _, piece in found if piece.matte is not None])
+    return draw_camera(camera, parts, poses[owners], look, not depth, None if rates is None else rates[owners], chosen)
 
 
 def render_depth(scene: Scene, state: WorldState, camera: Camera) -> np.ndarray:

@@ -10,7 +10,7 @@ from drivesim.compute import gpu
 from drivesim.compute.buffers import scratch
 from drivesim.compute.threads import parallel_map
 from drivesim.geometry.poses import invert, pose, rotation_from_vector
-from drivesim.geometry.trajectory import Trajectory
+from drivesim.geometry.trajectory import Trajectory, all_at
 from drivesim.raster.blending import Rays, tile_rays
 from drivesim.raster.drawing import Drawing, Layer
 from drivesim.render.formulas import lidar as formulas
@@ -64,7 +64,7 @@ def draw_sector(
     world_from_sensor = ego.at(np.append(ends_s, time_s)) @ lidar.ego_from_sensor
     sweep_from_world = invert(world_from_sensor[2])
     sweep_from_sensor = sweep_from_world @ world_from_sensor[:2]
-    sweep_from_parts = sweep_from_world @ np.array([path.at(ends_s) for path in paths])
+    sweep_from_parts = sweep_from_world @ all_at(paths, ends_s)
     settings = formulas.settings(lidar, columns, sweep_from_parts, sector.head_from_sensor @ invert(sweep_from_sensor))
     layers = [Layer(part.at(time_s).groups, part.count, row) for part, row in zip(parts, settings, strict=True)]
     rays = _fired(gpu.resident(sector.rays), gpu.resident(measured), formulas.linear_motion(sweep_from_sensor))

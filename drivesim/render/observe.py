@@ -1,15 +1,19 @@
 """The one function that the command line, the environment and the demo all render through."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from drivesim.compute import gpu
 from drivesim.compute.gpu import choice
+from drivesim.compute.threads import parallel_map
 from drivesim.errors import InputError
 from drivesim.render.photo import render_image
 from drivesim.render.sweep import render_sweep
 from drivesim.scene.graph import Scene
+from drivesim.sensors.camera import Camera
+from drivesim.sensors.lidar import Lidar
 from drivesim.sensors.rig import Rig
 from drivesim.state.frame import Frame, RangeImage
 from drivesim.state.weather import Weather
@@ -45,19 +49,22 @@ def draw_frame(scene: Scene, state: WorldState, rig: Rig, weather: Weather | Non
         return _observe_stretches(scene, state, rig, weather, seed)
     weather = weather or scene.recording.weather
     now = {name: Conditions.of(weather, scene.recording, state.time_of(name)) for name in rig.sensors}
-    frame = Frame(state, {}, {}, {}, frozenset(name for name in now if is_dropped(name, now[name], seed)))
-    for camera in rig.cameras:
-        name, shape = camera.name, (camera.height_px, camera.width_px)
-        if name in frame.dropped:
-            frame.images[name], frame.observed[name] = np.zeros((*shape, 3), np.uint8), np.ones(shape, np.float32)
-        else:
-            frame.images[name], frame.observed[name] = render_image(scene, state, camera, rig.vehicle, now[name], seed)
-    for lidar in rig.lidars:
-        if lidar.name in frame.dropped:
-            frame.sweeps[lidar.name] = RangeImage(*np.zeros((2, lidar.beams, lidar.columns), np.float32))
-        else:
-            frame.sweeps[lidar.name] = render_sweep(scene, state, lidar, now[lidar.name], seed)
-    return frame
+    dropped = frozenset(name for name in now if is_dropped(name, now[name], seed))
+
+    def sense(sensor: Camera | Lidar) -> Any:
+        if isinstance(sensor, Lidar):
+            if sensor.name in dropped:
+                return RangeImage(*np.zeros((2, sensor.beams, sensor.columns), np.float32))
+            return render_sweep(scene, state, sensor, now[sensor.name], seed)
+        if sensor.name in dropped:
+            shape = sensor.height_px, sensor.width_px
+            return np.zeros((*shape, 3), np.uint8), np.ones(shape, np.float32)
+        return render_image(scene, state, sensor, rig.vehicle, now[sensor.name], seed)
+
+    # Side by side, one sensor's kernels fill the time that another spends in Python.
+    found = dict(zip(rig.sensors, parallel_map(sense, rig.sensors.values()), strict=True))
+    images, observed = ({camera.name: found[camera.name][k] for camera in rig.cameras} for k in (0, 1))
+    return Frame(state, images, {lidar.name: found[lidar.name] for lidar in rig.lidars}, observed, dropped)
 
 
 def _observe_stretches(scene: Scene, state: WorldState, rig: Rig, weather: Weather | None, seed: int) -> Frame:

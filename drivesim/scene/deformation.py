@@ -55,12 +55,25 @@ def corner(groups: np.ndarray, index: int, spacing_m: float, shape: tuple[int, .
 
 
 @kernel
-def deform(rest: np.ndarray, lattice: np.ndarray, spacing_m: float, columns: tuple[int, ...]) -> np.ndarray:
-    """A copy of a set's groups, with the lattice's four values added to these columns."""
-    groups, nodes = rest.copy(), lattice.reshape(-1, 4)
-    for index in range(len(rest) * LANES):
-        for which in range(8):
-            node, weight = corner(rest, index, spacing_m, lattice.shape, which)
+def deform(
+    rest: np.ndarray,
+    chosen: np.ndarray,
+    lattice: np.ndarray,
+    spacing_m: float,
+    columns: tuple[int, ...],
+    out: np.ndarray,
+) -> None:
+    """Copy the chosen groups to their places in `out`, with the lattice's four values added to these columns."""
+    nodes = lattice.reshape(-1, 4)
+    for group in chosen:
+        for column in range(rest.shape[1]):
+            for lane in range(LANES):
+                out[group, column, lane] = rest[group, column, lane]
+        for lane in range(LANES):
+            sums = 0.0, 0.0, 0.0, 0.0
+            for which in range(8):
+                node, weight = corner(rest, group * LANES + lane, spacing_m, lattice.shape, which)
+                a, b, c, d = nodes[node, 0], nodes[node, 1], nodes[node, 2], nodes[node, 3]
+                sums = sums[0] + weight * a, sums[1] + weight * b, sums[2] + weight * c, sums[3] + weight * d
             for k in range(4):
-                groups[index // LANES, columns[k], index % LANES] += weight * nodes[node, k]
-    return groups
+                out[group, columns[k], lane] += sums[k]

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from drivesim.compute.buffers import scratch
 from drivesim.compute.jit import kernel
 from drivesim.compute.simd import LANES
 from drivesim.compute.threads import parallel_for
@@ -58,13 +59,16 @@ class Gaussians:
         parallel_for(_take, len(groups), self.groups, filled, groups, grain=512)
         return replace(self, groups=groups, count=len(indices))
 
-    def at(self, time_s: float) -> "Gaussians":
-        """As they stand at a time."""
+    def at(self, time_s: float, chosen: np.ndarray | None = None) -> "Gaussians":
+        """As they stand at a time. If groups are `chosen` (int32), the others may hold anything."""
         if (field := self.deformation) is None:
             return self
-        return replace(
-            self, groups=deform(self.groups, field.lattice(time_s), field.spacing_m, DEFORMED), deformation=None
+        groups, chosen = (
+            scratch(self.groups.shape),
+            np.arange(len(self.groups), dtype=np.int32) if chosen is None else chosen,
         )
+        deform(self.groups, chosen, field.lattice(time_s), field.spacing_m, DEFORMED, groups)
+        return replace(self, groups=groups, deformation=None)
 
     def column(self, index: int) -> np.ndarray:
         return self.groups[:, index].flatten()[: self.count]
@@ -79,7 +83,7 @@ def _take(first: int, last: int, source: np.ndarray, indices: np.ndarray, target
             ]
 
 
-def spatial_order(points_m: np.ndarray, cell_m: float = 0.125) -> np.ndarray:
+def spatial_order(points_m: np.ndarray, cell_m: float = 0.03) -> np.ndarray:
     """Indices along a Z-order curve."""
     cells = ((points_m - points_m.min(0, initial=0)) / cell_m).astype(np.uint64) & np.uint64(2**21 - 1)
     for shift in (32, 16, 8, 4, 2):  # spread each coordinate's bits to every third place

@@ -13,7 +13,7 @@ from drivesim.geometry.ground import HeightField
 from drivesim.scene.gaussians import INTENSITY, LIDAR_COLUMNS, MEAN
 from drivesim.scene.rows import facing, lidar_rows
 
-_FINEST_M, _VOXEL_PER_RANGE = 0.1, 0.008
+_FINEST_M, _ACTOR_VOXEL_M, _VOXEL_PER_RANGE = 0.14, 0.05, 0.008
 _THICKNESS_M = 0.003
 _LEVELS = 4
 _NEIGHBOURS = 10
@@ -39,7 +39,7 @@ def seed_lidar(evidence: Evidence, terrain: HeightField, space: FreeSpace) -> li
     ground = _discs(world[low], terrain.normal(world[low, :2]))
     standing = world[~low]
     through, hit = space.votes(standing[:, :3])  # what moved without a box left a trail that other sweeps see through
-    actors = parallel_map(lambda owner: _discs(merged(owner, _FINEST_M / 2)), range(len(evidence.tracks)))
+    actors = parallel_map(lambda owner: _discs(merged(owner, _ACTOR_VOXEL_M)), range(len(evidence.tracks)))
     return [
         np.concatenate([ground, underlay(ground, terrain)]),
         _discs(standing[(through < 2) | (through <= hit)]),

@@ -31,11 +31,12 @@ class DeviceDrawing:
     ) -> None:
         self._device, self._projector, self._compositor = gpu.current(), projector, compositor(blender)
         self._layers = [(layer, [*map(gpu.resident, _each(layer.tables))]) for layer in layers]
-        self._settings = gpu.placed(np.stack([layer.settings for layer in layers]))
-        self._firsts = [0, *accumulate(-(-layer.size // LANES) for layer in layers)]
-        count = self._firsts[-1] * LANES
+        self._settings = gpu.placed(np.array([layer.settings for layer in layers], np.float32))
+        self._firsts = [0, *accumulate(layer.groups for layer in layers)]
+        picks = [layer.chosen if len(layer.chosen) else np.arange(layer.groups, dtype=np.int32) for layer in layers]
+        count, chosen = self._firsts[-1] * LANES, gpu.placed(np.concatenate([np.zeros(0, np.int32), *picks]))
         boxes, packed = new_boxes(count), [empty((count, width)) for width in self._compositor.widths]
-        self._each_layer(_projection, lambda _: (*boxes, *packed))
+        self._each_layer(_projection, lambda _: (chosen, *boxes, *packed))
         lists = listed(boxes, alpha.shape, self._compositor.tile_px)
         self.image, self.alpha, self._kept = self._compositor.forward(packed, lists, rays, alpha.shape)
 
@@ -89,7 +90,8 @@ def _read(projector: Projector, tables: Sequence[Table], widths: Sequence[int], 
 def _projection(projector: Projector, compositor: Compositor, widths: tuple[int, ...]) -> Callable[..., None]:
     def project(group: Term, lane: Term, size: Term, first: Term, layer: Term, views: Table, *tables: Table) -> None:
         given, at = iter(tables), (first + group) * LANES + lane
-        gaussian = _read(projector, [*islice(given, len(widths))], widths, group, lane)
+        own, group = [*islice(given, len(widths))], next(given)[first + group]
+        gaussian = _read(projector, own, widths, group, lane)
         boxes, packed, view = [*islice(given, 3)], [*given], views.columns(projector.settings, layer)
         splat = projector.project(gaussian, view)
         visible = splat.visible & projector.nearby(gaussian, view) & (group * LANES + lane < size)

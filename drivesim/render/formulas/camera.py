@@ -45,13 +45,8 @@ class Climate(NamedTuple):
     is_ground: Value = 0.0
 
 
-_POSE, _EYE, _PINHOLE, _SETBACK, _OPTICS = (
-    slice(0, 12),
-    slice(12, 15),
-    slice(15, 24),
-    24,
-    slice(25, 25 + optics.SETTINGS),
-)
+_POSE, _EYE, _PINHOLE, _SETBACK, _THRIFT = slice(0, 12), slice(12, 15), slice(15, 24), 24, 25
+_OPTICS = slice(26, 26 + optics.SETTINGS)
 _CLIMATE = slice(_OPTICS.stop, _OPTICS.stop + len(flatten(Climate())))
 
 
@@ -62,6 +57,7 @@ def settings(
     setbacks_m: list[float],
     blur: Blur | None = None,
     climate: Climate | None = None,
+    thrift: float = 0.0,
 ) -> np.ndarray:
     """One row for each node. The climate's `world_from_node` is the camera's, and a node with a setback is ground."""
     rows = np.empty((len(camera_from_nodes), _CLIMATE.stop), np.float32)
@@ -69,6 +65,7 @@ def settings(
     rows[:, _EYE] = invert(camera_from_nodes)[:, :3, 3]
     lens = camera.fx_px, camera.fy_px, camera.cx_px, camera.cy_px, camera.width_px, camera.height_px
     rows[:, _PINHOLE], rows[:, _SETBACK] = Pinhole(*lens, _NEAR_M, np.inf, _BLUR_PX2), setbacks_m
+    rows[:, _THRIFT] = thrift
     if blur or not camera.is_pinhole:
         rates = np.zeros_like(camera_from_nodes) if rates is None else rates
         rows[:, _OPTICS] = optics.settings(camera, rates, blur or Blur())
@@ -154,7 +151,8 @@ def projector(stage: Stage, observed: bool, plain: bool) -> Projector:
             values = _weathered(stage, values, matte, unit, range_m, climate)
         fourth = _observed(unit, gaussian[SEEN_FROM]) if observed else 1 / splat.depth_m
         row = *splat.row, *values[:3], fourth, *values[3:]
-        return splat._replace(row=row, depth_m=splat.depth_m + view[_SETBACK])
+        penalty = view[_THRIFT] * pinhole.area_px(splat)
+        return splat._replace(row=row, depth_m=splat.depth_m + view[_SETBACK], penalty=penalty)
 
     read = group_reader(SEEN_FROM.stop if observed else SHEEN.stop)
     read = joined(read, group_reader(medium.COLUMNS)) if stage >= Stage.EVENED else read

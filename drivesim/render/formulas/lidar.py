@@ -13,7 +13,7 @@ import numpy as np
 from drivesim.compute.formula import LN_2, Value, Values, detach, dot, lanewise, sigmoid
 from drivesim.compute.jit import kernel
 from drivesim.compute.simd import LANES, group_reader, scalar_reader, write_group
-from drivesim.raster.blending import MIN_ALPHA, Blender, Rays
+from drivesim.raster.blending import Blender, Rays
 from drivesim.raster.gaussian import direction, move, rotate, scaled, unit_axes
 from drivesim.raster.projection import Projector, Splat
 from drivesim.raster.tiles import BLOCK_PX, TILE_BLOCKS
@@ -34,6 +34,7 @@ from drivesim.sensors.lidar import Lidar
 RANGE, BRIGHTNESS, CHANCE, MISMATCH, MEDIAN_RANGE = range(5)
 COVERAGE = LIDAR_COLUMNS  # the backward pass adds this column to the gradients: how many rays a splat stops
 _HALF_MISMATCH_M = 0.1
+_MIN_ALPHA = 1 / 32  # a range comes from the strong hits, so footprints can end sooner than a camera's
 _SLACK_M = 0.005  # real rays stray a little from the beam table
 _SLABS = 16  # runs of neighbouring beams, against which each Gaussian is tested
 _NODE, _HEAD, _GRID, _EDGES = slice(0, 24), slice(24, 48), slice(48, 54), slice(54, 54 + 4 * _SLABS)
@@ -137,7 +138,7 @@ def _project(gaussian: Values, view: Values) -> Splat:
 
     centre, axes = move(head_from_sweep, mean), [rotate(head_from_sweep, axis) for axis in scaled(units, scales)]
     _, drift_m = direction((0.0, 0.0, 0.0), move(view[_HEAD][12:], mean))
-    window, visible = _window(centre, axes, (log_opacity - math.log2(MIN_ALPHA)) * (2 * LN_2), drift_m, view)
+    window, visible = _window(centre, axes, (log_opacity - math.log2(_MIN_ALPHA)) * (2 * LN_2), drift_m, view)
     towards, range_m = direction((0.0, 0.0, 0.0), centre)
     squareness = detach(dot(towards, rotate(head_from_sweep, units[2])) ** 2 - 0.5)
     intensity, echo = (
@@ -171,7 +172,9 @@ def _reach(row: Values, left: Value, top: Value) -> Values:
 PROJECTOR = Projector(
     "lidar", group_reader(LIDAR_COLUMNS), write_group, _EDGES.stop, 0, _LEARNED, _project, _nearby, statistics=1
 )
-BLENDER = Blender("lidar", 7, 4, _hit, _reach, _LEARNED, 1e-2, median=True, statistics=lambda _, weight: (weight,))
+BLENDER = Blender(
+    "lidar", 7, 4, _hit, _reach, _LEARNED, 0.05, _MIN_ALPHA, median=True, statistics=lambda _, weight: (weight,)
+)
 
 
 @lanewise
