@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from drivesim.compute import buffers, instructions, simd, threads
 from drivesim.compute.buffers import scratch
 from drivesim.compute.formula import Term, detach, dot, lanewise, pull_back, sigmoid
+from drivesim.compute.records import record_reader, record_writer
 from drivesim.compute.threads import parallel_for, parallel_map, spans
 
 NUMPY = SimpleNamespace(**vars(np), detach=detach, sigmoid=sigmoid)
@@ -129,8 +130,8 @@ def test_a_formula_cannot_branch():
 
 
 def test_records_become_planes_and_back_without_touching_their_neighbours():
-    widths, strides = (1, 3, 19), (1, 5, 20)
-    read, write, write_planes = simd.record_reader(*widths), simd.record_writer(*widths), simd.write_planes
+    widths = 1, 3, 4, 5, 19
+    read, write, write_planes = record_reader(*widths), record_writer(*widths), simd.write_planes
 
     @numba.njit
     def run(tables, row, planes, copies):
@@ -139,16 +140,14 @@ def test_records_become_planes_and_back_without_touching_their_neighbours():
 
     rng = np.random.default_rng(0)
     for count, row in ((1, 0), (16, 0), (21, 16), (40, 3)):
-        tables = tuple(rng.random((count, stride), np.float32) for stride in strides)
-        padded = [np.full((count + 16, stride), -1, np.float32) for stride in strides]
+        tables = tuple(rng.random((count, width), np.float32) for width in widths)
+        padded = [np.full((count + 16, width), -1, np.float32) for width in widths]
         planes = np.empty((sum(widths), 16), np.float32)
         run(tables, row, planes, tuple(array[:count] for array in padded))
-        rows = np.minimum(np.arange(row, row + 16), count - 1)
-        assert (np.hstack([table[rows, :width] for table, width in zip(tables, widths, strict=True)]) == planes.T).all()
-        for table, array, width in zip(tables, padded, widths, strict=True):
-            expected = np.full_like(array, -1)
-            expected[rows, :width] = table[rows, :width]
-            assert (array == expected).all()
+        assert np.array_equal(planes.T, np.pad(np.hstack(tables), ((0, 16), (0, 0)))[row : row + 16])
+        expected = np.full((count + 16, sum(widths)), -1, np.float32)
+        expected[row : min(row + 16, count)] = np.hstack(tables)[row : row + 16]
+        assert np.array_equal(np.hstack(padded), expected)
 
 
 @pytest.mark.parametrize("count", [1, 9, 16])

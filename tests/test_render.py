@@ -109,7 +109,7 @@ def brute_force_sweep(lidar, parts, paths, measured_m=0.0):
         squareness.append(((rays_m * normals).sum(-1) / rays_m.norm(dim=-1)).square() - 0.5)
     order = torch.cat(distances_m, -1).argsort(-1).expand(lidar.beams, -1, -1)
     range_m, alpha, rows = torch.cat(ranges_m, -1), torch.cat(alphas, -1).gather(-1, order), torch.cat(parts)
-    alpha = torch.where(alpha < 1 / 255, 0, alpha.clamp(max=0.999))
+    alpha = torch.where(alpha < 1 / 32, 0, alpha.clamp(max=0.999))
     before = torch.cumprod(1 - alpha, -1) / (1 - alpha)
     weights = torch.zeros_like(alpha).scatter(-1, order, alpha * before)
     error_m = (range_m - measured_m).abs()

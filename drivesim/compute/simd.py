@@ -59,17 +59,7 @@ def broadcast(builder: Any, scalar: Any) -> Any:
     return shuffle(builder, first, first, [0] * LANES)
 
 
-def _transpose(builder: Any, vectors: list[Any]) -> list[Any]:
-    """Four perfect shuffles transpose 16 x 16 values. Missing vectors are left undefined, which saves work."""
-    undefined = ir.Constant(FLOATS, ir.Undefined)
-    vectors = vectors + [undefined] * (LANES - len(vectors))
-    halves = [[lane + side for lane in range(start, start + 8) for side in (0, LANES)] for start in (0, 8)]
-    for _ in range(4):
-        vectors = [shuffle(builder, vectors[k], vectors[k + 8], half) for k in range(8) for half in halves]
-    return vectors
-
-
-def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any, lanes: int = 0) -> Any:
+def address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any, lanes: int = 0) -> Any:
     element = builder.gep(context.make_array(array_type)(context, builder, array).data, [offset])
     vector = ir.VectorType(context.get_data_type(array_type.dtype), lanes) if lanes else None
     return builder.bitcast(element, vector.as_pointer()) if vector else element
@@ -78,7 +68,7 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: An
 def _plane_addresses(context: Any, builder: Any, signature: Any, arguments: Any, count: int) -> list[Any]:
     offset, stride = (context.cast(builder, arguments[k], signature.args[k], types.intp) for k in (1, 2))
     offsets = [builder.add(offset, builder.mul(stride, stride.type(k))) for k in range(count)]
-    return [_address(context, builder, signature.args[0], arguments[0], offset, LANES) for offset in offsets]
+    return [address(context, builder, signature.args[0], arguments[0], offset, LANES) for offset in offsets]
 
 
 @cache
@@ -87,7 +77,7 @@ def scalar_reader(count: int) -> Builtin:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         offset = context.cast(builder, arguments[1], signature.args[1], types.intp)
-        first = _address(context, builder, signature.args[0], arguments[0], offset)
+        first = address(context, builder, signature.args[0], arguments[0], offset)
         return cgutils.pack_array(builder, [builder.load(builder.gep(first, [INT(k)])) for k in range(count)])
 
     return Builtin(f"read_{count}_scalars", lambda array, offset: types.UniTuple(array.dtype, count), emit)
@@ -118,7 +108,7 @@ write_planes = Builtin("write_planes", lambda *_: types.none, _emit_write_planes
 
 def _emit_prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     offset, pointer = context.cast(builder, arguments[1], signature.args[1], types.intp), ir.IntType(8).as_pointer()
-    at = builder.bitcast(_address(context, builder, signature.args[0], arguments[0], offset), pointer)
+    at = builder.bitcast(address(context, builder, signature.args[0], arguments[0], offset), pointer)
     kind = ir.FunctionType(ir.VoidType(), [pointer, INT, INT, INT])
     builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), [at, INT(0), INT(3), INT(1)])
     return context.get_dummy_value()
@@ -128,50 +118,15 @@ prefetch = Builtin("prefetch", lambda *_: types.none, _emit_prefetch)
 """`prefetch(array, offset)` starts to bring an element's cache line in, and does not wait for it."""
 
 
-def _record_chunks(context: Any, builder: Any, signature: Any, arguments: Any, widths: Sequence[int]) -> Any:
-    """For each run of up to 16 columns of each table: its width, and its address in each of 16 rows."""
-    first = context.cast(builder, arguments[1], signature.args[1], types.intp)
-    for table_type, table, width in zip(
-        signature.args[0], cgutils.unpack_tuple(builder, arguments[0]), widths, strict=True
-    ):
-        rows, stride = cgutils.unpack_tuple(builder, context.make_array(table_type)(context, builder, table).shape)
-        last = builder.sub(rows, rows.type(1))
-        wanted = [builder.add(first, first.type(lane)) for lane in range(LANES)]
-        starts = [builder.mul(builder.select(builder.icmp_signed("<", row, last), row, last), stride) for row in wanted]
-        for column in range(0, width, LANES):
-            run = min(width - column, LANES)
-            offsets = [builder.add(start, start.type(column)) for start in starts]
-            yield run, [_address(context, builder, table_type, table, offset, run) for offset in offsets]
+def _emit_take_turn(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    one = ir.IntType(64)(1)
+    return builder.atomic_rmw(
+        "add", address(context, builder, signature.args[0], arguments[0], INT(0)), one, "monotonic"
+    )
 
 
-@cache
-def record_reader(*widths: int) -> Builtin:
-    """`read(tables, row)` turns the leading columns of 16 rows into planes. Past the end, the last row repeats."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        planes = []
-        for run, addresses in _record_chunks(context, builder, signature, arguments, widths):
-            rows, undefined = [builder.load(at, align=4) for at in addresses], ir.VectorType(FLOAT, run)(ir.Undefined)
-            rows = [shuffle(builder, row, undefined, [min(lane, run) for lane in range(LANES)]) for row in rows]
-            planes += _transpose(builder, rows)[:run]
-        return cgutils.pack_array(builder, planes)
-
-    return Builtin(f"read_records_{widths}", lambda *_: types.UniTuple(PLANE, sum(widths)), emit)
-
-
-@cache
-def record_writer(*widths: int) -> Builtin:
-    """`write(tables, row, planes)`, the inverse of `record_reader`. Lanes past the end are dropped."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        planes = cgutils.unpack_tuple(builder, arguments[2])
-        for run, addresses in _record_chunks(context, builder, signature, arguments, widths):
-            rows, planes = _transpose(builder, planes[:run]), planes[run:]
-            for row, at in reversed(list(zip(rows, addresses, strict=True))):  # so the true last row is written last
-                builder.store(shuffle(builder, row, row, range(run)), at, align=4)
-        return context.get_dummy_value()
-
-    return Builtin(f"write_records_{widths}", lambda *_: types.none, emit)
+take_turn = Builtin("take_turn", lambda _: types.int64, _emit_take_turn)
+"""`take_turn(counter)` adds 1 to an int64 array's first element and gives what it was. No two threads get the same."""
 
 
 def _emit_totals(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 
 from drivesim.compute import gpu
 
@@ -97,6 +98,11 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     if batch.errors:
         raise batch.errors[0]
     return batch.results
+
+
+def on_all_threads(function: Callable[[np.ndarray], object]) -> None:
+    """For a kernel that shares out its own work with `simd.take_turn`, and so needs the GIL just once on each."""
+    parallel_map(function, [np.zeros(1, np.int64)] * THREADS)
 
 
 def spans(count: int, grain: int = 1) -> list[tuple[int, int]]:

@@ -11,7 +11,7 @@ from drivesim.compute.threads import parallel_map
 from drivesim.fitting.evidence import EGO, Evidence, Sweep
 from drivesim.fitting.gait import GaitFit
 from drivesim.fitting.optimiser import Adam, Trainee, descend, fetch, shuffled, stepping
-from drivesim.raster.blending import Rays, tile_rays
+from drivesim.raster.blocks import Rays, tile_rays
 from drivesim.raster.drawing import Drawing
 from drivesim.render.formulas.lidar import BRIGHTNESS, CHANCE, MISMATCH
 from drivesim.render.lidar import WORLD, Sector, draw_sector, echo_chance, sectors

@@ -4,26 +4,23 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numba import int64, uint64
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from drivesim.compute.formula import LN_2, Value, Values, constants, lanewise, pull_back
-from drivesim.compute.jit import inline, kernel
-from drivesim.compute.simd import LANES, plane_reader, prefetch, record_reader, scalar_reader, totals, write_planes
-from drivesim.raster.tiles import BLOCK_PX, ROW, TILE_BLOCKS, TILE_PX, Lists
+from drivesim.compute.jit import kernel
+from drivesim.compute.records import record_reader
+from drivesim.compute.simd import LANES, plane_reader, prefetch, scalar_reader, totals, write_planes
+from drivesim.raster.blocks import BLOCKS, Rays, blocks_within, place, tile_window, untile
+from drivesim.raster.tiles import ROW, TILE_BLOCKS, TILE_PX, Lists, next_tile, sort_list
 
 MIN_ALPHA = 1 / 255
 MAX_ALPHA = 0.999
-_BLOCKS = TILE_BLOCKS**2
 _BATCH = 48  # rows are copied a batch at a time, while the next batch is fetched
 _AHEAD = 16  # going back, how many rows are being fetched
 _read_plane, _read_row, _read_rows = plane_reader(1), scalar_reader(ROW), record_reader(ROW)
-_read_run = scalar_reader(BLOCK_PX)
-
-Rays = np.ndarray  # [tiles, blocks, planes, lanes]
 
 
 def _alpha(log_alpha: Value) -> Value:
@@ -109,9 +106,9 @@ class Blender:
         blank = constants(1.0, *(0.0,) * outputs)
 
         def blend_tiles(
-            first: int,
-            last: int,
+            turn: np.ndarray,
             lists: Lists,
+            sorting: tuple[np.ndarray, np.ndarray, np.ndarray],
             rows: np.ndarray,
             rays: Rays,
             state: np.ndarray,
@@ -121,11 +118,16 @@ class Blender:
         ) -> None:
             starts, splats, drawn = lists
             words = np.empty((3, _BATCH), np.int32)
-            for tile in range(first, last):
+            tile = int64(-1)
+            for _ in range(len(rays)):
+                tile = next_tile(turn, tile, len(rays))
+                if tile >= len(rays):
+                    break
+                sort_list(starts[0, tile], starts[-1, tile], splats, *sorting)
                 left, top, width, height = tile_window(tile, alpha)
-                for block in range(_BLOCKS):
+                for block in range(BLOCKS):
                     write_planes(state, block * state_size, LANES, blank())
-                open_blocks, end = _blocks_within(width, height), starts[-1, tile]
+                open_blocks, end = blocks_within(width, height), starts[-1, tile]
                 for begin in range(starts[0, tile], end, _BATCH):
                     if not open_blocks:
                         drawn[begin:end] = 0
@@ -146,17 +148,17 @@ class Blender:
                         while todo:
                             block = int64(trailing_zeros(todo))
                             todo &= todo - uint64(1)
-                            ray = read_ray(rays, (tile * _BLOCKS + block) * rays_size, LANES)
+                            ray = read_ray(rays, (tile * BLOCKS + block) * rays_size, LANES)
                             blended = blend(read_state(state, block * state_size, LANES), row, ray)
                             write_planes(state, block * state_size, LANES, blended)
-                    for block in range(_BLOCKS):
+                    for block in range(BLOCKS):
                         closed |= uint64(not is_open(_read_plane(state, block * state_size, 0))) << uint64(block)
                     open_blocks &= ~closed
-                for block in range(_BLOCKS):
+                for block in range(BLOCKS):
                     write_planes(state, block * state_size, 0, opacity(_read_plane(state, block * state_size, 0)))
-                _untile(state, 0, state_size, alpha, left, top, width, height)
+                untile(state, 0, state_size, alpha, left, top, width, height)
                 for c in range(outputs):
-                    _untile(state, (c + 1) * LANES, state_size, image[c], left, top, width, height)
+                    untile(state, (c + 1) * LANES, state_size, image[c], left, top, width, height)
 
         return kernel(blend_tiles, self.name)
 
@@ -169,8 +171,7 @@ class Blender:
         zeros = constants(*(0.0,) * sums_size)
 
         def unblend_tiles(
-            first: int,
-            last: int,
+            turn: np.ndarray,
             lists: Lists,
             rows: np.ndarray,
             rays: Rays,
@@ -181,10 +182,14 @@ class Blender:
         ) -> None:
             starts, splats, drawn = lists
             order, live, by_entry = found
-            for tile in range(first, last):
+            tile = int64(-1)
+            for _ in range(len(rays)):
+                tile = next_tile(turn, tile, len(rays))
+                if tile >= len(rays):
+                    break
                 left, top, width, height = tile_window(tile, results[1])
                 if width < TILE_PX or height < TILE_PX:
-                    for at in range(_BLOCKS * state_size):
+                    for at in range(BLOCKS * state_size):
                         state[at] = 0
                 for y in range(uint64(height)):
                     for x in range(uint64(width)):
@@ -204,7 +209,7 @@ class Blender:
                         while todo:
                             block = int64(trailing_zeros(todo))
                             todo &= todo - uint64(1)
-                            ray = read_ray(rays, (tile * _BLOCKS + block) * rays_size, LANES)
+                            ray = read_ray(rays, (tile * BLOCKS + block) * rays_size, LANES)
                             pull = read_pulls(state, block * state_size + 2 * LANES, LANES)
                             passed, sums = unblend(read_state(state, block * state_size, LANES), sums, row, ray, pull)
                             write_planes(state, block * state_size, LANES, passed)
@@ -215,49 +220,4 @@ class Blender:
 
     def workspace(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
         """The shapes of the `state` and `batch` arrays that each running kernel needs."""
-        return (_BLOCKS * (self.channels + 2) * LANES,), (_BATCH, ROW)
-
-
-def tile_rays(planes: np.ndarray) -> Rays:
-    """Lay out per-pixel values [planes, height, width] as the kernels read them. Edge pixels fill the last tiles."""
-    count, height, width = planes.shape
-    padded = np.pad(planes, ((0, 0), (0, -height % TILE_PX), (0, -width % TILE_PX)), "edge")
-    split = padded.reshape(count, -1, TILE_BLOCKS, BLOCK_PX, padded.shape[2] // TILE_PX, TILE_BLOCKS, BLOCK_PX)
-    return np.ascontiguousarray(split.transpose(1, 4, 2, 5, 0, 3, 6), np.float32).reshape(-1, _BLOCKS, count, LANES)
-
-
-@inline
-def tile_window(tile: int, image: np.ndarray) -> tuple[int, int, int, int]:
-    tiles_x = (image.shape[1] + TILE_PX - 1) // TILE_PX
-    left, top = tile % tiles_x * TILE_PX, tile // tiles_x * TILE_PX
-    return left, top, min(TILE_PX, image.shape[1] - left), min(TILE_PX, image.shape[0] - top)
-
-
-@inline
-def _blocks_within(width_px: int, height_px: int) -> Any:
-    columns, rows = (width_px + BLOCK_PX - 1) // BLOCK_PX, (height_px + BLOCK_PX - 1) // BLOCK_PX
-    return uint64((1 << columns) - 1) * (uint64(0x0101010101010101) >> uint64(64 - TILE_BLOCKS * rows))
-
-
-@inline
-def place(x: Any, y: Any, block_size: int) -> Any:
-    """Where a tile's pixel lies in the first plane of its block."""
-    side = uint64(BLOCK_PX)
-    return (y // side * uint64(TILE_BLOCKS) + x // side) * uint64(block_size) + y % side * side + x % side
-
-
-@inline
-def _untile(
-    state: np.ndarray, first: int, block_size: int, plane: np.ndarray, left: int, top: int, width: int, height: int
-) -> None:
-    """Copy one plane of a tile's blocks into its image. A whole tile's loop has a fixed length, and so unrolls."""
-    for y in range(uint64(height)):
-        row, start = plane[uint64(top) + y, left:], uint64(first) + place(uint64(0), y, block_size)
-        if width == TILE_PX:
-            for block in range(uint64(TILE_BLOCKS)):
-                at, x = start + block * uint64(block_size), block * uint64(BLOCK_PX)
-                a, b, c, d = _read_run(state, at)
-                row[x], row[x + uint64(1)], row[x + uint64(2)], row[x + uint64(3)] = a, b, c, d
-        else:
-            for x in range(uint64(width)):
-                row[x] = state[start + place(x, uint64(0), block_size)]
+        return (BLOCKS * (self.channels + 2) * LANES,), (_BATCH, ROW)

@@ -1,7 +1,6 @@
 """One pass of splatting over all cores: project, list, sort and blend; and the way back."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,15 +8,16 @@ import numpy as np
 from drivesim.compute import gpu
 from drivesim.compute.buffers import scratch
 from drivesim.compute.simd import LANES
-from drivesim.compute.threads import THREADS, parallel_map
+from drivesim.compute.threads import on_all_threads, parallel_for, parallel_map
 from drivesim.raster import tiles
-from drivesim.raster.blending import Blender, Rays
+from drivesim.raster.blending import Blender
+from drivesim.raster.blocks import Rays
 from drivesim.raster.picking import picker
 from drivesim.raster.projection import Projector
 from drivesim.raster.tiles import OVERRUN, ROW, TILE_PX
 
 # Jobs depend on the Gaussians alone, so that sums come out the same on any number of cores.
-_MIN_JOB_GROUPS = 1024
+_MIN_JOB_GROUPS = 1536
 _MAX_JOBS_PER_LAYER = 64
 
 
@@ -87,7 +87,7 @@ class Drawing:
             groups = end
         self._rows, self._visible = scratch((groups * LANES, ROW)), scratch((groups,), np.uint16)
         self._list_splats(scratch((groups, 4, LANES), np.int32), scratch((groups, LANES)))
-        parallel_map(self._blend, self._tile_spans)
+        on_all_threads(self._blend)
 
     def _list_splats(self, bounds: np.ndarray, depths_m: np.ndarray) -> None:
         tiles_y, tiles_x = (-(-side // TILE_PX) for side in self.alpha.shape)
@@ -96,8 +96,7 @@ class Drawing:
 
         def project(index: int) -> None:
             layer, shift, first, last = self._jobs[index]
-            project_groups(first, last, *self._layers[layer], shift, splats)
-            tiles.count_entries(first, last, self._visible, bounds, counts[index])
+            project_groups(first, last, *self._layers[layer], shift, splats, counts[index])
 
         parallel_map(project, range(len(self._jobs)))
         starts = tiles.list_starts(counts)
@@ -108,23 +107,20 @@ class Drawing:
             _, _, first, last = self._jobs[index]
             tiles.fill_entries(first, last, self._visible, bounds, depth_bits, tiles_x, starts[index].copy(), entries)
 
-        parallel_map(fill, range(len(self._jobs)))
+        parallel_map(fill, np.flatnonzero((starts[1:] > starts[:-1]).any(1)).tolist())
         self._order, splats_in_order = (scratch((total + OVERRUN,), np.uint32) for _ in range(2))
         self._entries, self._lists = entries, (starts, splats_in_order, scratch((total,), np.uint64))
-        work = starts[-1] + TILE_PX * np.arange(1, starts.shape[1] + 1)  # even an empty tile has pixels to write
-        cuts = [0, *np.unique(np.searchsorted(work, np.linspace(0, work[-1], 12 * THREADS + 1)[1:]) + 1).tolist()]
-        self._tile_spans = list(pairwise(cuts))
         self._longest_list = int((starts[-1] - starts[0]).max())
 
-    def _blend(self, span: tuple[int, int]) -> None:
-        tiles.sort_lists(*span, self._lists, self._entries, self._order, scratch((2, self._longest_list), np.uint64))
+    def _blend(self, turn: np.ndarray) -> None:
+        sorting = self._entries, self._order, scratch((2, self._longest_list), np.uint64)
         state, batch = map(scratch, self._blender.workspace())
-        self._blender.forward(*span, self._lists, self._rows, self._rays, state, batch, self.image, self.alpha)
+        self._blender.forward(turn, self._lists, sorting, self._rows, self._rays, state, batch, self.image, self.alpha)
 
     def front(self, channel: int) -> Front:
         splats, values = np.empty(self.alpha.shape, np.int32), np.empty(self.alpha.shape, np.float32)
         pick = picker(self._blender, channel)
-        parallel_map(lambda span: pick(*span, self._lists, self._rows, self._rays, splats, values), self._tile_spans)
+        parallel_for(pick, len(self._rays), self._lists, self._rows, self._rays, splats, values)
         groups = [layer.groups for layer in self._layers]
         layer_of_group = np.repeat(np.array([*range(len(groups)), -1], np.int32), [*groups, 1])
         layer = layer_of_group[splats // LANES]
@@ -137,11 +133,11 @@ class Drawing:
         results, pulls = (self.image, self.alpha), (by_image, by_alpha)
         unblend_tiles, unproject_groups = self._blender.backward, self._projector.backward
 
-        def unblend(span: tuple[int, int]) -> None:
+        def unblend(turn: np.ndarray) -> None:
             state, found = scratch(self._blender.workspace()[0]), (self._order, live, by_entry)
-            unblend_tiles(*span, self._lists, self._rows, self._rays, state, results, pulls, found)
+            unblend_tiles(turn, self._lists, self._rows, self._rays, state, results, pulls, found)
 
-        parallel_map(unblend, self._tile_spans)
+        on_all_threads(unblend)
         touched = [np.empty(layer.groups, np.uint16) for layer in self._layers]
         by_job = np.empty((len(self._jobs), LANES), np.float32)
 

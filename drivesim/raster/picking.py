@@ -10,10 +10,10 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from drivesim.compute.formula import Value, Values, constants, lanewise
 from drivesim.compute.jit import kernel
 from drivesim.compute.simd import LANES, plane_reader, scalar_reader, write_planes
-from drivesim.raster.blending import Blender, Rays, place, tile_window
-from drivesim.raster.tiles import ROW, TILE_BLOCKS, Lists
+from drivesim.raster.blending import Blender
+from drivesim.raster.blocks import BLOCKS, Rays, place, tile_window
+from drivesim.raster.tiles import ROW, Lists
 
-_BLOCKS = TILE_BLOCKS**2
 _read_row = scalar_reader(ROW)
 
 
@@ -44,9 +44,9 @@ def picker(blender: Blender, channel: int) -> Callable[..., None]:
         values: np.ndarray,
     ) -> None:
         starts, listed, drawn = lists
-        state = np.empty(_BLOCKS * state_size, np.float32)
+        state = np.empty(BLOCKS * state_size, np.float32)
         for tile in range(first, last):
-            for block in range(_BLOCKS):
+            for block in range(BLOCKS):
                 write_planes(state, block * state_size, LANES, blank())
             begin, open_blocks = starts[0, tile], ~uint64(0)
             for rank in range(starts[-1, tile] - begin):
@@ -56,7 +56,7 @@ def picker(blender: Blender, channel: int) -> Callable[..., None]:
                     while todo:
                         block = int64(trailing_zeros(todo))
                         todo &= todo - uint64(1)
-                        ray = read_ray(rays, (tile * _BLOCKS + block) * rays_size, LANES)
+                        ray = read_ray(rays, (tile * BLOCKS + block) * rays_size, LANES)
                         after = step(read_state(state, block * state_size, LANES), row, ray, rank)
                         write_planes(state, block * state_size, LANES, after)
                         open_blocks &= ~(uint64(not is_open(after)) << uint64(block))

@@ -10,8 +10,9 @@ from numba import uint64
 
 from drivesim.compute.formula import Value, Values, add_planes, constants, lanewise, pull_back
 from drivesim.compute.jit import kernel
-from drivesim.compute.simd import LANES, Builtin, record_reader, record_writer, scalar_reader, totals, write_planes
-from drivesim.raster.tiles import ROW, TILE_PX
+from drivesim.compute.records import record_reader, record_writer
+from drivesim.compute.simd import LANES, Builtin, scalar_reader, totals, write_planes
+from drivesim.raster.tiles import ROW, TILE_PX, count_entries
 
 _read_rows, _write_rows = record_reader(ROW), record_writer(ROW)
 
@@ -72,6 +73,7 @@ class Projector:
             chosen: np.ndarray,
             shift: int,
             splats: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+            counts: np.ndarray,
         ) -> None:
             rows, bounds, depths_m, visible = splats
             settings = read_settings(view, 0)
@@ -85,6 +87,7 @@ class Projector:
                         _write_rows((rows,), group * LANES, row)
                         write_planes(bounds, group * 4 * LANES, LANES, window)
                         write_planes(depths_m, group * LANES, 0, depth_m)
+            count_entries(first, last, visible, bounds, counts)
 
         return kernel(project_groups, self.name)
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from drivesim.compute import gpu
 from drivesim.compute.buffers import scratch
 from drivesim.compute.formula import Value, Values, dot
-from drivesim.compute.simd import record_reader, record_writer
+from drivesim.compute.records import record_reader, record_writer
 from drivesim.compute.threads import parallel_map
 from drivesim.errors import InputError
 from drivesim.extras import require
@@ -226,7 +226,8 @@ def rasterize(
         (fx, _, cx), (_, fy, cy), _ = Ks[index].tolist()
         camera = Pinhole(fx, fy, cx, cy, width, height, near_plane, far_plane, eps2d)
         pose = torch.cat([view[:3].flatten(), view.new_zeros(3) if sh_degree is None else view.inverse()[:3, 3]])
-        values = (colors if colors.ndim == len(per_gaussian) else colors[index]).float().flatten(1)
+        values = colors if colors.ndim == len(per_gaussian) else colors[index]
+        values = (values if sh_degree is None else values[:, : (sh_degree + 1) ** 2]).float().flatten(1)
         chunks = values.split(_MAX_CHANNELS, 1) if sh_degree is None and values.shape[1] > _MAX_CHANNELS else [values]
         parts = []
         for chunk in chunks if "RGB" in render_mode else chunks[-1:]:

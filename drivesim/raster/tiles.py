@@ -10,7 +10,7 @@ from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
 from drivesim.compute.formula import add_planes, constants
 from drivesim.compute.jit import inline, kernel
-from drivesim.compute.simd import LANES, plane_reader, write_planes
+from drivesim.compute.simd import LANES, plane_reader, take_turn, write_planes
 
 BLOCK_PX = 4
 TILE_BLOCKS = 8
@@ -77,42 +77,48 @@ def fill_entries(
                 row, x = (row + tiles_x, np.int64(left)) if x == right else (row, x + 1)
 
 
+@inline
+def next_tile(turn: np.ndarray, done: int, tiles: int) -> int:
+    """Start with -1 for `done`. A thread takes a few neighbours at a time, as they share splats and cache lines."""
+    return done + 1 if (done + 1) % (tiles // 64 + 1) else take_turn(turn) * (tiles // 64 + 1)
+
+
 @kernel
-def sort_lists(first: int, last: int, lists: Lists, entries: np.ndarray, order: np.ndarray, spare: np.ndarray) -> None:
-    """Write each list's splats and entry numbers, nearest first, by a stable radix sort that stays in cache."""
-    (starts, splats, _), slots = lists, np.empty(RADIX_SLOTS, np.uint32)
-    for tile in range(first, last):
-        start, count = uint64(starts[0, tile]), uint64(starts[-1, tile] - starts[0, tile])
-        nearest, farthest = uint64(0xFFFFFFFF), uint64(0)
-        for k in range(count):
-            nearest = min(nearest, entries[start + k] >> uint64(32))
-            farthest = max(farthest, entries[start + k] >> uint64(32))
-        if count == 0:
-            continue
-        bits = uint64((66 - np.int64(leading_zeros(farthest - nearest))) // _DIGITS)
-        size = uint64(1) << bits
-        mask = size - uint64(1)
-        for slot in range(uint64(_DIGITS) * size):
-            slots[slot] = 0
-        for k in range(count):
-            key = (entries[start + k] >> uint64(32)) - nearest
-            slots[key & mask] += 1
-            slots[size + (key >> bits & mask)] += 1
-            slots[size + size + (key >> bits >> bits)] += 1
-        low = middle = high = uint64(0)
-        for slot in range(size):
-            low, slots[slot] = low + slots[slot], low
-            middle, slots[size + slot] = middle + slots[size + slot], middle
-            high, slots[size + size + slot] = high + slots[size + size + slot], high
-        for k in range(count):
-            key = (entries[start + k] >> uint64(32)) - nearest
-            spare[0, _take(slots, key & mask)] = key >> bits << uint64(32) | start + k
-        for k in range(count):
-            spare[1, _take(slots, size + (spare[0, k] >> uint64(32) & mask))] = spare[0, k]
-        for k in range(count):
-            order[start + _take(slots, size + size + (spare[1, k] >> uint64(32) >> bits))] = uint32(spare[1, k])
-        for rank in range(start, start + count):
-            splats[rank] = uint32(entries[order[rank]])
+def sort_list(
+    begin: int, end: int, splats: np.ndarray, entries: np.ndarray, order: np.ndarray, spare: np.ndarray
+) -> None:
+    """Write a list's splats and entry numbers, nearest first, by a stable radix sort that stays in cache."""
+    start, count, slots = uint64(begin), uint64(end - begin), np.empty(RADIX_SLOTS, np.uint32)
+    nearest, farthest = uint64(0xFFFFFFFF), uint64(0)
+    for k in range(count):
+        nearest = min(nearest, entries[start + k] >> uint64(32))
+        farthest = max(farthest, entries[start + k] >> uint64(32))
+    if count == 0:
+        return
+    bits = uint64((66 - np.int64(leading_zeros(farthest - nearest))) // _DIGITS)
+    size = uint64(1) << bits
+    mask = size - uint64(1)
+    for slot in range(uint64(_DIGITS) * size):
+        slots[slot] = 0
+    for k in range(count):
+        key = (entries[start + k] >> uint64(32)) - nearest
+        slots[key & mask] += 1
+        slots[size + (key >> bits & mask)] += 1
+        slots[size + size + (key >> bits >> bits)] += 1
+    low = middle = high = uint64(0)
+    for slot in range(size):
+        low, slots[slot] = low + slots[slot], low
+        middle, slots[size + slot] = middle + slots[size + slot], middle
+        high, slots[size + size + slot] = high + slots[size + size + slot], high
+    for k in range(count):
+        key = (entries[start + k] >> uint64(32)) - nearest
+        spare[0, _take(slots, key & mask)] = key >> bits << uint64(32) | start + k
+    for k in range(count):
+        spare[1, _take(slots, size + (spare[0, k] >> uint64(32) & mask))] = spare[0, k]
+    for k in range(count):
+        order[start + _take(slots, size + size + (spare[1, k] >> uint64(32) >> bits))] = uint32(spare[1, k])
+    for rank in range(start, start + count):
+        splats[rank] = uint32(entries[order[rank]])
 
 
 @inline

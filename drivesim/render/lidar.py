@@ -11,7 +11,7 @@ from drivesim.compute.buffers import scratch
 from drivesim.compute.threads import parallel_map
 from drivesim.geometry.poses import invert, pose, rotation_from_vector
 from drivesim.geometry.trajectory import Trajectory, all_at
-from drivesim.raster.blending import Rays, tile_rays
+from drivesim.raster.blocks import Rays, tile_rays
 from drivesim.raster.drawing import Drawing, Layer
 from drivesim.render.formulas import lidar as formulas
 from drivesim.render.formulas.lidar import BRIGHTNESS, CHANCE, MEDIAN_RANGE, RANGE

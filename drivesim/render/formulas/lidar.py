@@ -13,7 +13,8 @@ import numpy as np
 from drivesim.compute.formula import LN_2, Value, Values, detach, dot, lanewise, sigmoid
 from drivesim.compute.jit import kernel
 from drivesim.compute.simd import LANES, group_reader, scalar_reader, write_group
-from drivesim.raster.blending import Blender, Rays
+from drivesim.raster.blending import Blender
+from drivesim.raster.blocks import Rays
 from drivesim.raster.gaussian import direction, move, rotate, scaled, unit_axes
 from drivesim.raster.projection import Projector, Splat
 from drivesim.raster.tiles import BLOCK_PX, TILE_BLOCKS
@@ -173,7 +174,7 @@ PROJECTOR = Projector(
     "lidar", group_reader(LIDAR_COLUMNS), write_group, _EDGES.stop, 0, _LEARNED, _project, _nearby, statistics=1
 )
 BLENDER = Blender(
-    "lidar", 7, 4, _hit, _reach, _LEARNED, 0.05, _MIN_ALPHA, median=True, statistics=lambda _, weight: (weight,)
+    "lidar", 7, 4, _hit, _reach, _LEARNED, 1e-2, _MIN_ALPHA, median=True, statistics=lambda _, weight: (weight,)
 )
 
 
