@@ -81,7 +81,7 @@ def lidar_rows(kind, lidar, rng, count=60):
     return random_rows(rng, means_m, sizes_m, LIDAR_COLUMNS, flat), body
 
 
-def brute_force_sweep(lidar, parts, paths, measured_m=0.0):
+def brute_force_sweep(lidar, parts, paths, measured_m=0.0, faintest=1 / 32):
     """Every ray against every Gaussian, in float64, with both where they are when the ray's column fires.
 
     `parts` are torch rows. Gives the blended channels and the opacity, [6, beams, columns].
@@ -109,7 +109,7 @@ def brute_force_sweep(lidar, parts, paths, measured_m=0.0):
         squareness.append(((rays_m * normals).sum(-1) / rays_m.norm(dim=-1)).square() - 0.5)
     order = torch.cat(distances_m, -1).argsort(-1).expand(lidar.beams, -1, -1)
     range_m, alpha, rows = torch.cat(ranges_m, -1), torch.cat(alphas, -1).gather(-1, order), torch.cat(parts)
-    alpha = torch.where(alpha < 1 / 32, 0, alpha.clamp(max=0.999))
+    alpha = torch.where(alpha < faintest, 0, alpha.clamp(max=0.999))
     before = torch.cumprod(1 - alpha, -1) / (1 - alpha)
     weights = torch.zeros_like(alpha).scatter(-1, order, alpha * before)
     error_m = (range_m - measured_m).abs()
@@ -167,9 +167,10 @@ ACTOR_PATHS = pytest.mark.parametrize(
 def test_sweep_matches_brute_force(lidar, kind, path, slack):
     parts, paths = lidar_rows(kind, lidar, np.random.default_rng(1)), [WORLD, path]
     with torch.no_grad():
-        expected = brute_force_sweep(lidar, leaves(parts), paths).numpy()
+        # Rounding decides whether a hit that is just at the bar counts.
+        expected, other = (brute_force_sweep(lidar, leaves(parts), paths, 0, k / 32).numpy() for k in (0.999, 1.001))
     found = np.concatenate([[*d.image, d.alpha] for d in drawn_sectors(lidar, parts, paths)], -1)
-    hit, errors = expected[-1] > 0.01, abs(found - expected)
+    hit, errors = expected[-1] > 0.01, np.minimum(abs(found - expected), abs(found - other))
     assert hit.sum() > 50
     # Blending stops with 1% of a ray left. Inside a Gaussian, rounding decides a hit whose peak is at the ray's origin.
     assert np.count_nonzero(errors[-1] > 0.02 * slack) <= (2 if kind == "axis" else 0)

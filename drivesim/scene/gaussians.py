@@ -83,7 +83,7 @@ def _take(first: int, last: int, source: np.ndarray, indices: np.ndarray, target
             ]
 
 
-def spatial_order(points_m: np.ndarray, cell_m: float = 0.03) -> np.ndarray:
+def spatial_order(points_m: np.ndarray, cell_m: float = 1 / 32) -> np.ndarray:
     """Indices along a Z-order curve."""
     cells = ((points_m - points_m.min(0, initial=0)) / cell_m).astype(np.uint64) & np.uint64(2**21 - 1)
     for shift in (32, 16, 8, 4, 2):  # spread each coordinate's bits to every third place

@@ -15,7 +15,9 @@ ROWS, COLUMNS = (0, 1, 2, 1, 2, 0), (0, 1, 2, 2, 0, 1)  # of a symmetric matrix'
 _ALONG_VIEW = 0.97  # the rest of an area is the mean over all directions
 _DEPTH_SLACK = 6.0  # a pixel's footprint has so much more variance along the view than across it
 _CONTRAST2 = 0.006  # the squared difference in colour that is assumed between a blob and what lies behind it
-_HIDING = 0.8  # two blobs in one place hide 0.5 of the product of their masses; this is more for their own parts
+# How much two blobs in one place hide of each other, and how that falls with their distance. For Gaussians these are
+# 0.5 and 0.25, but a merged blob stands for many layers, with edges. They suit both a lone surface and a fitted haze.
+_HIDING, _PARTING = 1.1, 0.9
 _MOST_OPAQUE = 0.98
 
 
@@ -71,7 +73,9 @@ def merging_error(a: Values, b: Values, view: Values, pixel_m: Value) -> tuple[V
     unlike = 0.25 * abs(apart) + abs(volume / (np.sqrt(abs(volumes[0])) * np.sqrt(abs(volumes[1]))) - 1)
     colour2 = sum((x - y) ** 2 for x, y in zip(a[TINT], b[TINT], strict=True)) * (1 / 3)
     mass = a[MASS] * b[MASS] / ((a[MASS] + b[MASS]) * pixel_m)
-    hidden = np.minimum(_HIDING * a[MASS] * b[MASS] / area_m2, 0.7 * np.minimum(a[MASS], b[MASS]))
+    hidden = np.minimum(
+        _HIDING * np.exp(-_PARTING * abs(apart)) * a[MASS] * b[MASS] / area_m2, 0.7 * np.minimum(a[MASS], b[MASS])
+    )
     error = mass * mass / area_m2 * (unlike + 0.05) * (colour2 + _CONTRAST2 * unlike)
     return error, np.where(dot(offset_m, view) > 0, hidden, -hidden)
 
