@@ -15,6 +15,7 @@ from drivesim import InputError, Weather, observe, read_rig
 from drivesim.cli import main
 from drivesim.sim.env import DriveEnv
 from drivesim.sim.scenarios import find_scenario
+from drivesim.state.findings import Finding
 from drivesim.state.weather import KEYS
 from drivesim.viewer.about import SLIDERS
 from drivesim.viewer.server import serving
@@ -47,6 +48,18 @@ def test_a_camera_at_rest_shows_the_simulators_very_bytes():
     foggy = rendered(SCENE, 7, Weather(visibility_m=30, fog_patchiness=1), 3)
     assert np.array_equal(front(calls, time_s=0.7, weather={"visibility_m": 30, "fog_patchiness": 1}), foggy)
     assert np.array_equal(front(opened(weather="visibility_m=30")), rendered(SCENE, 0, Weather(visibility_m=30)))
+
+
+def test_a_restored_scene_is_shown_as_recorded_until_it_is_cleared():
+    finding = Finding("fog", "visibility 30 m", {"visibility_m": 30})
+    calls = opened(foggy := replace(SCENE, recording=replace(SCENE.recording, findings=(finding,))))
+    about = calls["about"](None)
+    assert about["findings"] == ["Restored fog: visibility 30 m"]
+    assert np.array_equal(front(calls), rendered(foggy)) and not np.array_equal(front(calls), rendered(SCENE))
+    assert np.array_equal(front(calls, weather=about["weather"]["first"]), rendered(foggy))
+    assert np.array_equal(front(calls, weather={}), rendered(SCENE))
+    calls["save"]({"setting": {"weather": {}}, "name": "clean"})
+    assert find_scenario("clean.toml")(foggy, 0).weather == Weather()
 
 
 def test_the_free_camera_projects_as_a_pinhole_whether_it_follows_or_not():
@@ -151,7 +164,7 @@ def test_an_opened_scenario_keeps_its_other_tables_and_its_paths(tmp_path):
     (folder / "first.toml").write_text(text)
     calls = opened(scenario="scenes/first.toml")
     about = calls["about"](None)
-    assert (about["start_s"], about["weather"]["given"], len(about["actors"])) == (1, {"visibility_m": 80}, 2)
+    assert (about["start_s"], about["weather"]["first"], len(about["actors"])) == (1, {"visibility_m": 80}, 2)
     calls["save"]({"setting": {"edits": about["edits"] | MOVED["edits"]}, "name": "second"})
     assert tomllib.loads((folder / "second.toml").read_text()) == tomllib.loads(text) | MOVED["edits"]
 

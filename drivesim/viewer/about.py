@@ -59,10 +59,13 @@ SLIDERS = {
 }
 
 
-def about_weather(given: Weather | None) -> dict[str, Any]:
-    values = given and {key: value for key, value in given.settings().items() if key in KEYS and math.isfinite(value)}
+def about_weather(given: Weather | None, recorded: Weather) -> dict[str, Any]:
+    """The sliders begin at what is shown, so that moving one leaves the others as they are."""
+    values = {
+        key: value for key, value in (given or recorded).settings().items() if key in KEYS and math.isfinite(value)
+    }
     sliders = {title: [slider._asdict() for slider in group] for title, group in SLIDERS.items()}
-    return {"given": values, "presets": PRESETS, "sliders": sliders}
+    return {"title": "as given" if given else "as recorded", "first": values, "presets": PRESETS, "sliders": sliders}
 
 
 def about_rig(rig: Rig) -> dict[str, Any]:

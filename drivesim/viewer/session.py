@@ -63,7 +63,7 @@ class Session:
             "times_s": list(self._frames),
             "start_s": min(self._frames) + setup.start.after_s,
             "rig": about_rig(self._rig),
-            "weather": about_weather(weather),
+            "weather": about_weather(weather, recording.weather),
             "actors": [about_actor(setup.scene, actor) for actor in setup.scene.actors.values()],
             "inserted": draft.inserted,
             "edits": draft.opened.model_dump(),

@@ -26,27 +26,24 @@ function sliderRow(slider, values) {
   const unset = make("button", { title: `Unset ${key}` }, "×");
   const row = make("div", { className: "slider" }, make("label", { htmlFor: key, title: key }, title), input, output, unset);
   input.oninput = () => choose({ ...values(), [key]: valueAt(slider, input.value / STOPS) });
-  unset.onclick = () => {
-    const others = Object.entries(values()).filter(([other]) => other !== key);
-    choose(others.length ? Object.fromEntries(others) : null);
-  };
+  unset.onclick = () => choose(Object.fromEntries(Object.entries(values()).filter(([other]) => other !== key)));
   painters.push(() => {
     const value = values()[key];
     row.classList.toggle("set", value !== undefined);
-    output.value = value === undefined ? "auto" : `${value}${unit.length && unit !== "°" ? " " : ""}${unit}`;
+    output.value = value === undefined ? "auto" : `${Number(value.toPrecision(3))}${unit.length && unit !== "°" ? " " : ""}${unit}`;
     if (valueAt(slider, input.value / STOPS) !== value) input.value = STOPS * shareOf(slider, value ?? rest);
   });
   return row;
 }
 
-export function setUpWeather({ given, presets, sliders }) {
-  for (const [name, weather] of [[given ? "as given" : "as recorded", null], ...Object.entries(presets)]) {
+export function setUpWeather({ title, first, presets, sliders }) {
+  for (const [name, weather] of [[title, null], ...Object.entries(presets)]) {
     const button = make("button", { onclick: () => choose(weather) }, name);
     painters.push(() => (button.ariaPressed = JSON.stringify(weather) === JSON.stringify(state.weather)));
     $("presets").append(button);
   }
-  for (const [k, [title, group]] of Object.entries(sliders).entries()) {
-    const rows = group.map((slider) => sliderRow(slider, () => state.weather ?? given ?? {}));
-    $("weather").append(make("details", { open: k === 0 }, make("summary", {}, title), ...rows));
+  for (const [k, [heading, group]] of Object.entries(sliders).entries()) {
+    const rows = group.map((slider) => sliderRow(slider, () => state.weather ?? first));
+    $("weather").append(make("details", { open: k === 0 }, make("summary", {}, heading), ...rows));
   }
 }
