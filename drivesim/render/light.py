@@ -12,6 +12,7 @@ from drivesim.render.formulas.camera import SKY_RANGE_M, Climate, Stage
 from drivesim.render.formulas.optics import Blur
 from drivesim.scene.graph import Scene
 from drivesim.sensors.camera import Camera
+from drivesim.sensors.pixels import unit_rays
 from drivesim.sensors.rig import Vehicle
 from drivesim.state.world import WorldState
 from drivesim.weather import lens, shading
@@ -23,7 +24,7 @@ from drivesim.weather.matte import mattes
 from drivesim.weather.medium import CLOUDS, optical_depth, seen_through
 from drivesim.weather.mirror import add_reflections
 from drivesim.weather.particles import drawn_m
-from drivesim.weather.planes import quartered, resized, unit_rays
+from drivesim.weather.planes import quartered, resized
 from drivesim.weather.road import ground_marks
 from drivesim.weather.specks import Viewpoint, draw_lamps, draw_particles
 

@@ -1,13 +1,10 @@
 """Images as float32 [planes, height, width], and the filters that they and [height, width, channels] go through."""
 
-from functools import lru_cache
-
 import cv2
 import numpy as np
 
 from drivesim.compute import gpu
 from drivesim.compute.buffers import scratch
-from drivesim.sensors.camera import Camera
 
 _twin = gpu.twin("drivesim.weather.gpu.filters")
 
@@ -56,10 +53,3 @@ def doubled(image: np.ndarray, width_px: int, height_px: int) -> np.ndarray:
 @_twin
 def sampled(image: np.ndarray, x_px: np.ndarray, y_px: np.ndarray) -> np.ndarray:
     return cv2.remap(image, x_px, y_px, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
-
-
-@lru_cache(maxsize=16)
-def unit_rays(grid: tuple) -> np.ndarray:
-    """[3, height, width] for a `Camera.grid`, in the camera's axes."""
-    camera = Camera("", np.eye(4), *grid)
-    return np.ascontiguousarray(camera.directions(camera.pixel_centres_px()).transpose(2, 0, 1), np.float32)

@@ -8,13 +8,13 @@ from drivesim.compute.formula import mix
 from drivesim.geometry.poses import invert
 from drivesim.geometry.trajectory import Trajectory
 from drivesim.sensors.camera import Camera
+from drivesim.sensors.pixels import unit_rays
 from drivesim.weather.conditions import Conditions
 from drivesim.weather.lamps import Lamp, beam
 from drivesim.weather.lens import APERTURE_M
 from drivesim.weather.light import SUN_M, Daylight, Shining, illuminate
 from drivesim.weather.medium import Air, optical_depth
 from drivesim.weather.particles import particles_near
-from drivesim.weather.planes import unit_rays
 from drivesim.weather.streaks import draw_streaks
 
 _NEAREST_M = 0.2

@@ -12,10 +12,10 @@ from drivesim.fitting.evidence import Photo, Sweep
 from drivesim.fitting.restore.remedy import evenly
 from drivesim.fitting.restore.visibility import Sight, whiteness
 from drivesim.fitting.seeding.depth import FARTHEST_M
-from drivesim.fitting.seeding.warps import pixel_rays
 from drivesim.geometry.poses import invert, transform
 from drivesim.scene.gaussians import COLOUR, MEAN, SEEN_FROM, SHEEN, Gaussians
 from drivesim.sensors.camera import Camera
+from drivesim.sensors.pixels import pixel_rays
 from drivesim.weather.colour import linear_from_srgb, srgb_from_linear
 
 VISIBLE_DEPTH = math.log(20)  # the optical depth of a path as long as the visibility

@@ -15,9 +15,9 @@ from drivesim.compute.threads import parallel_map
 from drivesim.fitting.evidence import STATIC, Evidence, Photo
 from drivesim.fitting.restore.light import small_light
 from drivesim.fitting.seeding.depth import beam_gap_px, lidar_depth
-from drivesim.fitting.seeding.warps import pixel_rays
 from drivesim.geometry.poses import invert, transform
 from drivesim.sensors.camera import Camera
+from drivesim.sensors.pixels import pixel_rays
 
 _WIDTH_PX = 400
 _RANGES_M = np.geomspace(4, 64, 11)  # the edges of bins

@@ -6,12 +6,13 @@ import cv2
 import numpy as np
 
 from drivesim.fitting.evidence import STATIC, Evidence, Photo, Sweep
-from drivesim.fitting.seeding.warps import bent, pixel_rays, straightened
+from drivesim.fitting.seeding.warps import bent, straightened
 from drivesim.fitting.terrain import fill_gaps
 from drivesim.geometry.ground import HeightField
 from drivesim.geometry.poses import invert, transform
 from drivesim.render.camera import part_rates
 from drivesim.sensors.camera import Camera
+from drivesim.sensors.pixels import pixel_rays
 
 FARTHEST_M = 300.0
 _PLANES = np.linspace(FARTHEST_M**-0.5, 3**-0.5, 40) ** 2  # inverse depths that parallax is tried at

@@ -6,13 +6,7 @@ import cv2
 import numpy as np
 
 from drivesim.sensors.camera import Camera
-
-
-@lru_cache(maxsize=8)
-def pixel_rays(grid: tuple) -> np.ndarray:
-    """float32 [height, width, 3] at depth 1, for a Camera.grid. They are kept, as undistorting is slow."""
-    camera = Camera("", np.eye(4), *grid)
-    return camera.unproject(camera.pixel_centres_px()).astype(np.float32)
+from drivesim.sensors.pixels import pixel_rays
 
 
 @lru_cache(maxsize=16)

@@ -5,9 +5,10 @@ import numpy as np
 from drivesim.geometry.poses import transform
 from drivesim.raster.drawing import Front
 from drivesim.render.labels.legend import FIRST_ACTOR
-from drivesim.render.labels.view import View, pixel_grid
+from drivesim.render.labels.view import View
 from drivesim.scene.gaussians import MEAN
 from drivesim.scene.graph import Scene
+from drivesim.sensors.pixels import pixel_centres_px
 from drivesim.state.world import WorldState
 
 
@@ -17,7 +18,7 @@ def flow_px(
     """float32 [height, width, 2]. It is 0 where the depth is, and NaN for a point that ends up behind the lens."""
     camera, time_s = view.camera, state.time_of(view.camera.name)
     later = View.of(state, camera, time_s + flow_s)
-    centres_px, moves_px = pixel_grid(camera.grid)[0].reshape(-1, 2), np.zeros((depth_m.size, 2), np.float32)
+    centres_px, moves_px = pixel_centres_px(camera.grid).reshape(-1, 2), np.zeros((depth_m.size, 2), np.float32)
     for layer in (np.flatnonzero(np.bincount(front.layer.ravel() + 1)) - 1).tolist():
         pixels = np.flatnonzero((front.layer == layer) & (depth_m > 0))
         points_m = view.seen_m(layer, pixels, depth_m)

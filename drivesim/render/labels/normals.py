@@ -5,8 +5,8 @@ import numpy as np
 from drivesim.compute.jit import inline, kernel
 from drivesim.compute.threads import parallel_for
 from drivesim.render.labels.legend import FIRST_ACTOR, GROUND_LAYER
-from drivesim.render.labels.view import pixel_grid
 from drivesim.sensors.camera import Camera
+from drivesim.sensors.pixels import pixel_rays
 
 _TAPS = 2  # to each side
 _WORLD_RADIUS_M, _ACTOR_RADIUS_M = 0.5, 0.2
@@ -19,7 +19,7 @@ def normals(camera: Camera, depth_m: np.ndarray, layer: np.ndarray) -> np.ndarra
     import cv2
 
     inverse = np.divide(1, depth_m, out=np.zeros_like(depth_m), where=layer >= 0)
-    found, rays_m = np.zeros((*layer.shape, 3), np.float32), pixel_grid(camera.grid)[1]
+    found, rays_m = np.zeros((*layer.shape, 3), np.float32), pixel_rays(camera.grid)
     focals_px = float(camera.fx_px), float(camera.fy_px)
     parallel_for(_fit, len(layer), rays_m, inverse, layer, *focals_px, found, grain=16)
     # Where a sample lands on an edge, one pixel differs from its neighbours.

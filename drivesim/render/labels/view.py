@@ -1,7 +1,6 @@
 """Where the layers of a scene stand before a camera, during one readout."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from drivesim.raster.drawing import Drawing
 from drivesim.render.camera import draw_camera, part_poses, part_rates
 from drivesim.scene.gaussians import Gaussians
 from drivesim.sensors.camera import Camera
+from drivesim.sensors.pixels import pixel_centres_px, pixel_rays
 from drivesim.state.world import WorldState
 
 
@@ -46,7 +46,8 @@ class View(NamedTuple):
     def seen_m(self, layer: int, pixels: np.ndarray, depth_m: np.ndarray) -> np.ndarray:
         """The points of a depth image at these flat indices, in a layer's frame."""
         pixels_px, points_m = (
-            table.reshape(depth_m.size, -1).take(pixels, 0) for table in pixel_grid(self.camera.grid)
+            table(self.camera.grid).reshape(depth_m.size, -1).take(pixels, 0)
+            for table in (pixel_centres_px, pixel_rays)
         )
         if layer >= 0:  # the sky travels with the camera, so any depth will do for it
             points_m *= depth_m.take(pixels)[:, None]
@@ -59,11 +60,3 @@ class View(NamedTuple):
 
     def _offsets_s(self, pixels_px: np.ndarray) -> np.ndarray:
         return self.camera.offsets_s(pixels_px)[..., None]
-
-
-@lru_cache(maxsize=8)
-def pixel_grid(grid: tuple) -> tuple[np.ndarray, np.ndarray]:
-    """For a `Camera.grid`, the pixels' centres [height, width, 2] and the points at depth 1 m behind them."""
-    camera = Camera("", np.eye(4), *grid)
-    centres_px = camera.pixel_centres_px()
-    return centres_px.astype(np.float32), camera.unproject(centres_px).astype(np.float32)
