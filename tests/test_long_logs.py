@@ -14,7 +14,7 @@ from drivesim import InputError, Scene, Weather, export, label, observe, reconst
 from drivesim.demo.log import demo_log, demo_street
 from drivesim.fitting.evidence import in_memory
 from drivesim.geometry.poses import invert, pose
-from drivesim.jobs import fingerprint
+from drivesim.jobs import Pool, fingerprint
 from drivesim.logs.ply import ply_vertices
 from drivesim.scene import edits
 from drivesim.scene.stretches.held import HeldFile
@@ -222,6 +222,13 @@ def test_one_can_drive_from_end_to_end(scene, street):
         if ended:
             break
     assert info["outcome"] == "completed" and info["observed"] > 0.7
+
+
+def test_two_workers_give_the_same_scene_as_one(log, tmp_path):
+    for workers in (1, 2):
+        scene = in_stretches(log, None, steps=9, pool=Pool(workers))
+        scene.save(tmp_path / f"{workers}.scene")
+    assert scene.stretches and (tmp_path / "1.scene").read_bytes() == (tmp_path / "2.scene").read_bytes()
 
 
 def test_the_same_call_carries_on_from_its_checkpoints(scene, log, kept, path, tmp_path):

@@ -1,5 +1,6 @@
 """Whole reconstructions, and the scripts beside `run.py`, whose own tables say more than a row can."""
 
+import subprocess
 import sys
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from timing import measured
 
 from rows.table import Figure, row
 
+SCRIPTS = Path(__file__).parents[1]
 GOAL_DB = 24
 LADDER_S = (13, 20, 30, 45, 68, 100)
 
@@ -46,23 +48,23 @@ def compression(inputs):
 
 @row("long-log", "a log ten times the demo's length, over the demo's", default=False, targeted=True)
 def long_log(inputs):
-    import long_log
-
-    times, steps = inputs.count(10), inputs.count(400, 4)
-    with inputs.scratch() as folder:
-        for job, ratios in (
-            ("reconstruct", {"wall_s": ("time", 1.1 * times), "peak_gb": ("memory", 2)}),
-            ("drive", {"median_ms": ("a step's time", None), "peak_gb": ("memory", 2)}),
-        ):
-            short, long = (long_log.measured(job, Path(folder, f"{n}.scene"), n, steps) for n in (1, times))
-            for key, (what, most) in ratios.items():
-                yield Figure(f"{job}, {times} times the length: {what}", long[key] / short[key], "times", most)
+    times = inputs.count(10)
+    options = ["--times", str(times), *["--steps", "4"] * inputs.tiny]
+    table = subprocess.check_output([sys.executable, SCRIPTS / "long_log.py", *options], text=True)
+    ratios = {tuple(words[:2]): words[-1] for words in map(str.split, table.splitlines()) if words}
+    for job, key, what, most in (
+        ("reconstruct", "wall_s", "time", 1.1 * times),
+        ("reconstruct", "peak_gb", "memory", 2),
+        ("drive", "median_ms", "a step's time", None),
+        ("drive", "peak_gb", "memory", 2),
+    ):
+        yield Figure(f"{job}, {times} times the length: {what}", float(ratios[job, key]), "times", most)
 
 
 def script(inputs, name, *arguments):
     """It prints its own findings."""
     given = [getattr(inputs, argument.lower()) if argument.isupper() else argument for argument in arguments]
-    seconds, _ = measured([sys.executable, Path(__file__).parents[1] / f"{name}.py", *given])
+    seconds, _ = measured([sys.executable, SCRIPTS / f"{name}.py", *given])
     yield Figure(f"{name}.py, as printed above", seconds, "s")
 
 
