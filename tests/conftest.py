@@ -36,4 +36,4 @@ def small_scene():
     from drivesim.demo.log import demo_log
     from drivesim.fitting.reconstruct import reconstruct
 
-    return reconstruct(demo_log(frames=8, resolution=(160, 64)), steps=30)
+    return reconstruct(demo_log(frames=8, resolution=(160, 64)), steps=30, restore="off")

@@ -20,7 +20,7 @@ def street(**options):
 
 def held_out_psnr_db(log):
     """Frames 3 and 7 are held out, so the log must number its frames as the street does."""
-    scene, scores_db = reconstruct(log, steps=STEPS, holdout=4), []
+    scene, scores_db = reconstruct(log, steps=STEPS, holdout=4, restore="off"), []
     for name, captures in log.images.items():
         for capture in captures:
             if capture.frame in scene.recording.held_out:

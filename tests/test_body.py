@@ -89,7 +89,7 @@ def test_it_is_saved_and_drawn_at_any_size_clear_of_fog(size, tmp_path):
 
 def test_a_reconstruction_keeps_the_bonnet_out_of_the_scene_whatever_the_optics():
     log = demo_log(frames=8, resolution=(160, 64), bonnet=True, distortion=(-0.2, 0.05, 0, 0, 0), readout_s=0.03)
-    world, inside = reconstruct(log, steps=60, cameras=["front"]), bonnet_cover(160, 64) == 1
+    world, inside = reconstruct(log, steps=60, cameras=["front"], restore="off"), bonnet_cover(160, 64) == 1
     bare = replace(world, exposures={"front": replace(world.exposures["front"], body=None)})
     images = [observe(w, w.logged_state(6), w.rig.select(["front"])).images["front"] for w in (world, bare)]
     drawn, behind = (image[inside].astype(float) for image in images)

@@ -4,11 +4,13 @@ import json
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 
-from drivesim import InputError, Weather, observe, reconstruct
+import drivesim
+from drivesim import InputError, Weather, observe
 from drivesim.cli import main
 from drivesim.demo.log import demo_log, demo_street
 from drivesim.demo.mesh import CLASSES
@@ -16,6 +18,7 @@ from drivesim.fitting.evidence import in_memory
 from drivesim.geometry.poses import pose, rotation_from_euler, transform
 
 FRAMES, FRAME = 12, 7
+reconstruct = partial(drivesim.reconstruct, restore="off")  # these images are small only to save time
 
 
 @pytest.fixture(scope="module")

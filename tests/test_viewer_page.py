@@ -193,6 +193,7 @@ def test_a_fit_is_watched_unchanged_and_then_viewed(blank, small_scene, tmp_path
     monkeypatch.setattr("drivesim.cli.view._wait", lambda _: blank.picture())
     steps = count()
     with progress_on_page(path, 0) as report:
-        (scene := reconstruct(demo_log(frames=8, resolution=(160, 64)), steps=30, progress=look)).save(path)
+        log = demo_log(frames=8, resolution=(160, 64))
+        (scene := reconstruct(log, steps=30, restore="off", progress=look)).save(path)
     assert errors[-1] < 0.8 * errors[0] and page.is_hidden("#fitting") and page.text_content("#file") == path.name
     assert np.array_equal(scene.static.visual.groups, small_scene.static.visual.groups)

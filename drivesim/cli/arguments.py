@@ -89,6 +89,7 @@ def _add_rendering(command: ArgumentParser) -> None:
     add = command.add_argument
     add("--rig", metavar="FILE", type=_path, help="a .toml file of sensors, as in sensors/; default: those of the log")
     add("--sensors", metavar="NAME", nargs="+", help="only these sensors of the rig")
+    add("--scale", metavar="FACTOR", type=_finite, default=1.0, help="of each camera's width and height; default: 1")
     add("--seed", metavar="N", type=_whole, default=0, help="for drops, flakes, noise and faults; default: 0")
     _add_device(command)
 

@@ -29,7 +29,8 @@ def chosen(options: Namespace) -> tuple[Scene, Rig, list[int]]:
     scene = Scene.load(options.scene)
     rig = rig or scene.rig
     try:
-        return scene, rig.select(options.sensors or rig.sensors), frames_among(scene, options.frames)
+        rig = rig.select(options.sensors or rig.sensors).scaled(options.scale)
+        return scene, rig, frames_among(scene, options.frames)
     except InputError as error:
         raise InputError(f"{options.scene}: {error}") from None
 

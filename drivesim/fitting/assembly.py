@@ -42,6 +42,8 @@ def assemble(evidence: Evidence, terrain: HeightField, visual: VisualFit, lidar:
     ground, static, *nodes = map(Node, seen, solids)
     actors = {t.name: Actor(t, node, t.name in evidence.parked) for t, node in zip(evidence.tracks, nodes, strict=True)}
     sky, exposures = Sky(dome, tuple(visual.exposure.sky_colour.tolist())), visual.exposure.exposures()
+    for remedy in evidence.remedies:
+        exposures = {name: remedy.recorded(name, exposure) for name, exposure in exposures.items()}
     recording = replace(evidence.recording, findings=tuple(r.finding for r in evidence.remedies if r.finding))
     scene = Scene(recording, terrain, sky, ground, static, actors, exposures, lidar.responses())
 

@@ -67,6 +67,11 @@ class Evidence:
     range_biases_m: Mapping[str, np.ndarray]
     remedies: tuple[Remedy, ...] = ()  # for what degrades the photos
 
+    def by_camera(self) -> list[tuple[Camera, list[Photo]]]:
+        """The cameras that have photos."""
+        found = [(c, [p for p in self.photos if p.camera.name == c.name]) for c in self.recording.rig.cameras]
+        return [pair for pair in found if pair[1]]
+
     def present(self, time_s: float) -> list[int]:
         return [index for index, track in enumerate(self.tracks) if track.present(time_s)]
 

@@ -8,6 +8,7 @@ import numpy as np
 from drivesim.compute.formula import mix, ramp
 from drivesim.render.image import record
 from drivesim.render.light import Instant, instants
+from drivesim.render.smear import blur_as_logged
 from drivesim.scene.graph import Scene
 from drivesim.scene.response import NEUTRAL_EXPOSURE, Exposure, tone_table
 from drivesim.sensors.camera import Camera
@@ -41,11 +42,13 @@ def render_image(
             light += Instant(scene, state, camera, car, seed, *part).light()
         if len(parts) > 1:
             light /= len(parts)
+        blur_as_logged(light, scene, state, camera, exposure, conditions.logged_blur, srgb=False)
         planes, white_lux = _through_lens(light, camera, conditions, seed)
         alpha, gap = observed, np.zeros(3)
         body_brightness = np.minimum((conditions.brightness * conditions.lux / white_lux) ** (1 / 2.2), 1)
     else:
         planes, alpha, gap = first.drawing.image, first.drawing.alpha, first.gap_colour
+        blur_as_logged(planes[:3], scene, state, camera, exposure, conditions.logged_blur, srgb=True)
 
     # The log's exposure and glare answered its own light.
     more_fog_per_m = max(conditions.fog_per_m - scene.recording.weather.fog_per_m, 0)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from drivesim.compute import gpu
 from drivesim.compute.jit import inline
 from drivesim.scene.body import Body
+from drivesim.scene.smear import Smear
 
 NEUTRAL_EXPOSURE = np.array([1.0, 1.0, 1.0, 0.0, 0.0, 0.0])
 NO_VEIL = np.zeros((1, 3, 1))
@@ -26,6 +27,7 @@ class Exposure:
     pattern: np.ndarray | None = None  # int8 [4, 3, height, width], in PATTERN_UNITs: see formulas.pattern
     body: Body | None = None  # the car's own, drawn over the image
     veils: np.ndarray | None = None  # [N, bands, 3, strips]: further offsets, from glare in the lens
+    smear: Smear | None = None  # the blur that reconstruction took out
 
     @classmethod
     def ideal(cls) -> "Exposure":

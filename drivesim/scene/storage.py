@@ -22,6 +22,7 @@ from drivesim.scene.graph import Actor, Recording, Scene, Sky
 from drivesim.scene.manifest import VERSION, ActorRecord, Header, Manifest, Record, ResponseRecord, TerrainRecord
 from drivesim.scene.node_storage import VISUAL, read_gaussians, read_node, write_gaussians, write_node
 from drivesim.scene.response import RANGE_BINS, VEIL_BANDS, VEIL_STRIPS, Exposure, LidarResponse
+from drivesim.scene.smear_storage import read_smear, write_smear
 from drivesim.sensors.camera import Camera
 from drivesim.sensors.lidar import Lidar
 from drivesim.sensors.rig import Rig, Vehicle
@@ -111,6 +112,8 @@ def write_scene(parts: Writer, scene: Scene) -> None:
             _write_pattern(parts, f"exposures/{k}/pattern", exposure.pattern)
         if exposure.veils is not None:
             parts.array(f"exposures/{k}/veils", exposure.veils, SINGLE)
+        if exposure.smear:
+            write_smear(parts, f"exposures/{k}/smear", exposure.smear)
         if exposure.body:
             parts.array(f"exposures/{k}/body", exposure.body.picture, LEVEL)
     for k, response in enumerate(scene.responses.values()):
@@ -224,7 +227,8 @@ def _read_exposure(parts: Reader, folder: str) -> Exposure:
     pattern = _read_pattern(parts, name) if parts.has_array(name) else None
     name = f"{folder}/veils"
     veils = parts.array(name, len(times_s), VEIL_BANDS, 3, VEIL_STRIPS, types=SINGLE) if parts.has_array(name) else None
-    return Exposure(times_s, np.hstack(halves), shading, pattern, _read_body(parts, f"{folder}/body"), veils)
+    body, smear = _read_body(parts, f"{folder}/body"), read_smear(parts, f"{folder}/smear", len(times_s))
+    return Exposure(times_s, np.hstack(halves), shading, pattern, body, veils, smear)
 
 
 def _read_pattern(parts: Reader, name: str) -> np.ndarray:

@@ -56,5 +56,13 @@ class Rig:
             lidars=tuple(lidar for lidar in self.lidars if lidar.name in wanted),
         )
 
+    def scaled(self, factor: float) -> "Rig":
+        """With so many times each camera's width and height, and the same views."""
+        sides_px = [(camera.width_px * factor, camera.height_px * factor) for camera in self.cameras]
+        if not (factor > 0 and all(1 <= side <= MAX_SIDE_PX for sides in sides_px for side in sides)) and factor != 1:
+            raise InputError(f"a scale of {factor:g} does not leave each camera 1 to {MAX_SIDE_PX} pixels each way")
+        cameras = (c.resized(round(w), round(h)) for c, (w, h) in zip(self.cameras, sides_px, strict=True))
+        return replace(self, cameras=tuple(cameras))
+
     def resized(self, width_px: int, height_px: int) -> "Rig":
         return replace(self, cameras=tuple(camera.resized(width_px, height_px) for camera in self.cameras))

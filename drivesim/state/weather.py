@@ -66,6 +66,7 @@ class Weather:
     white_electrons: float | None = _within(1, 1e6)  # that a pixel holds at white; the fewer, the more noise
     readout_ms: float | None = _within(0, 100)
     focus_m: float | None = _within(0.05, math.inf)
+    logged_blur: float = _within(0, 1, 0.0)  # how much of the blur that reconstruction took out is put back
     resolution_scale: float = _within(0.02, 1, 1.0)
     jpeg_quality: float | None = _within(1, 100)
     lens_drops: float | None = _within(0, 1)

@@ -47,6 +47,7 @@ class Conditions:
     readout_s: float  # NaN keeps each camera's own
     defocus: float  # 1 if there is any
     focus_per_m: float
+    logged_blur: float
     resolution_scale: float
     jpeg_quality: float  # above 100 for none
     lens_drops: float
@@ -150,6 +151,7 @@ def _steady(weather: Weather, heading_rad: float) -> Conditions:
         readout_s=given(weather.readout_ms, math.nan) / 1e3,
         defocus=float(weather.focus_m is not None),
         focus_per_m=1 / given(weather.focus_m, math.inf),
+        logged_blur=weather.logged_blur,
         resolution_scale=weather.resolution_scale,
         jpeg_quality=given(weather.jpeg_quality, 101),
         lens_drops=given(weather.lens_drops, weather.rain_mm_h / (weather.rain_mm_h + 100)),

@@ -29,7 +29,7 @@ def join_scenes(files: Sequence[Path], starts_s: Sequence[float], joined: Alignm
     for file in files:
         scene = Scene.load(file)
         details.append({name: _detail(actor.node) for name, actor in scene.actors.items()})
-        exposures = {name: replace(own, pattern=None, veils=None) for name, own in scene.exposures.items()}
+        exposures = {name: replace(own, pattern=None, veils=None, smear=None) for name, own in scene.exposures.items()}
         sky = stretches[0].sky if stretches else scene.sky
         stretches.append(replace(scene, sky=sky, ground=NOTHING, static=NOTHING, actors={}, exposures=exposures))
     gains = _gains(stretches)

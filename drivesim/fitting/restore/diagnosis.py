@@ -6,13 +6,21 @@ from dataclasses import replace
 from drivesim.fitting.alignment import Alignment, align
 from drivesim.fitting.evidence import Evidence, gather
 from drivesim.fitting.movers import find_movers
+from drivesim.fitting.restore.blur import Blur
 from drivesim.fitting.restore.dark import Dark
 from drivesim.fitting.restore.fog import Fog
 from drivesim.fitting.restore.particles import Particles
 from drivesim.fitting.restore.remedy import Remedy
+from drivesim.fitting.restore.resolution import Resolution
 from drivesim.logs.log import Log
 
-REMEDIES: dict[str, type[Remedy]] = {"dark": Dark, "particles": Particles, "fog": Fog}
+REMEDIES: dict[str, type[Remedy]] = {
+    "dark": Dark,
+    "particles": Particles,
+    "fog": Fog,
+    "blur": Blur,
+    "resolution": Resolution,
+}
 
 
 def screen(log: Log, held_out: frozenset[int], chosen: Mapping[str, bool]) -> tuple[Log, list[Remedy]]:

@@ -12,6 +12,7 @@ from drivesim.fitting.kernels.photometric import Weights
 from drivesim.logs.log import Capture, Data, Log
 from drivesim.render.camera import AS_RECORDED, Look
 from drivesim.scene.gaussians import Gaussians
+from drivesim.scene.response import Exposure
 from drivesim.sensors.camera import Camera
 from drivesim.state.findings import Finding
 
@@ -90,6 +91,10 @@ class Remedy:
     def finished(self, evidence: "Evidence", parts: list[Gaussians]) -> list[Gaussians]:
         """After training: the sky, the ground, the static world and each actor. It may still amend its `finding`."""
         return parts
+
+    def recorded(self, camera: str, exposure: Exposure) -> Exposure:
+        """With what the scene is to keep of a camera's faults."""
+        return exposure
 
 
 def evenly(items: Sequence[Item], count: int) -> list[Item]:
