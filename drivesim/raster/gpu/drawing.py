@@ -31,7 +31,7 @@ class DeviceDrawing:
     ) -> None:
         self._device, self._projector, self._compositor = gpu.current(), projector, compositor(blender)
         self._layers = [(layer, [*map(gpu.resident, _each(layer.tables))]) for layer in layers]
-        self._settings = gpu.placed(np.array([layer.settings for layer in layers], np.float32))
+        self._settings = gpu.placed(np.stack([layer.settings for layer in layers])) if layers else None
         self._firsts = [0, *accumulate(layer.groups for layer in layers)]
         picks = [layer.chosen if len(layer.chosen) else np.arange(layer.groups, dtype=np.int32) for layer in layers]
         count, chosen = self._firsts[-1] * LANES, gpu.placed(np.concatenate([np.zeros(0, np.int32), *picks]))
