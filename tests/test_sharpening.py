@@ -87,6 +87,14 @@ def test_sharp_photos_are_left_alone_even_when_noisy_or_compressed(shots):
         assert start_of(camera, some) is None and enlargement(evidence_of(camera, some).photos) is None
 
 
+def test_soft_compressed_photos_do_not_pass_for_enlarged_ones(shots):
+    camera, images = shots
+    soft = [
+        cv2.imencode(".jpg", cv2.GaussianBlur(image, (0, 0), 1), [cv2.IMWRITE_JPEG_QUALITY, 80]) for image in images
+    ]
+    assert enlargement(evidence_of(camera, [cv2.imdecode(file, 1) for _, file in soft]).photos) is None
+
+
 @pytest.mark.parametrize(("contrast", "noise", "within_px"), [(1, 0, 0.5), (0.5, 2, 1.5)])
 def test_each_photo_tells_its_own_streak(shots, contrast, noise, within_px):
     (camera, images), rng, streaks_px = shots, np.random.default_rng(0), np.array([[14.0, 6], [-3, 11], [13, -13]])
