@@ -11,15 +11,45 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 
-def reconstruct(path, times, steps):
+def stored(path, frames, write=False):
+    """The demo log, read from files as a real one is. Ray casting it is no part of the job."""
+    from drivesim.compute.threads import parallel_map
+    from drivesim.demo.log import demo_log
+    from drivesim.state.frame import Scan
+
+    def kept(name, capture):
+        file = path.with_name(f"{path.stem}-{name}-{capture.frame}.{'png' if name in log.images else 'npz'}")
+        if name in log.images:
+            if write:
+                cv2.imwrite(str(file), capture.load())
+            return replace(capture, load=partial(cv2.imread, str(file)))
+        if write:
+            np.savez(file, **vars(capture.load()))
+        return replace(capture, load=lambda: Scan(**np.load(file)))
+
+    def all_kept(sensors):
+        return {name: tuple(parallel_map(partial(kept, name), captures)) for name, captures in sensors.items()}
+
+    log = demo_log(frames=frames)
+    return replace(log, images=all_kept(log.images), scans=all_kept(log.scans))
+
+
+def record(path, times, options):
+    stored(path, options.frames * times, write=True)
+    return {}
+
+
+def reconstruct(path, times, options):
     import drivesim
-    from drivesim.demo.log import FRAMES, demo_log
     from drivesim.jobs import Pool
 
     spent_s, marks = Counter(), [("Starting", 0.0)]
@@ -27,7 +57,7 @@ def reconstruct(path, times, steps):
     def progress(stage, _):
         marks.append((stage.rpartition(": ")[2], time.process_time()))
 
-    log = demo_log(frames=FRAMES * times)
+    log, steps = stored(path, options.frames * times), options.steps
     drivesim.reconstruct(log, steps=steps * times, holdout=8, pool=Pool(1), progress=progress).save(path)
     for (stage, from_s), (_, to_s) in pairwise(marks):
         spent_s[stage] += to_s - from_s
@@ -62,12 +92,12 @@ def drive(path, times, _):
     return found | {"completion": info["completion"]}
 
 
-JOBS = {job.__name__: job for job in (reconstruct, render, drive)}
+JOBS = {job.__name__: job for job in (record, reconstruct, render, drive)}
 
 
-def measured(job, path, times, steps):
+def measured(job, path, times, *more):
     start_s = time.monotonic()
-    command = [sys.executable, __file__, "--job", job, str(path), "--times", str(times), "--steps", str(steps)]
+    command = [sys.executable, __file__, *sys.argv[1:], *more, "--job", job, str(path), "--times", str(times)]
     found = json.loads(subprocess.check_output(command))
     return found if job == "drive" else {"wall_s": time.monotonic() - start_s} | found
 
@@ -76,22 +106,24 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--times", type=int, default=10, help="how many times the demo's length the long log is")
     parser.add_argument("--steps", type=int, default=400, help="for each of those lengths")
-    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="leave the two scenes here")
+    parser.add_argument("--frames", type=int, default=32, help="of the short log, for a quick trial")
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="leave the two logs and scenes here")
     parser.add_argument("--job", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.job:
-        found = JOBS[options.job[0]](Path(options.job[1]), options.times, options.steps)
+        found = JOBS[options.job[0]](Path(options.job[1]), options.times, options)
         peak_gb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
         print(json.dumps({"cpu_s": time.process_time(), "peak_gb": peak_gb} | found))
         sys.exit()
     with tempfile.TemporaryDirectory() as folder:
+        for job in JOBS:  # or the demo alone would pay for compiling the kernels
+            measured(job, Path(folder) / "warm.scene", 1, "--frames", "3", "--steps", "20")
         print(f"{'':<24}{'demo':>9}{f'{options.times} times':>9}{'ratio':>7}")
         for job in JOBS:
             short, long = (
-                measured(job, (options.keep or Path(folder)) / f"{times}.scene", times, options.steps)
-                for times in (1, options.times)
+                measured(job, (options.keep or Path(folder)) / f"{times}.scene", times) for times in (1, options.times)
             )
-            for name in short:
+            for name in short if job != "record" else ():
                 print(
                     f"{job:<12}{name:<12}{short[name]:9.2f}{long[name]:9.2f}{long[name] / short[name]:7.2f}", flush=True
                 )

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 import bags_by_hand as ros
+import cloudpickle
 import cv2
 import numpy as np
 import pytest
@@ -29,6 +30,7 @@ from round_trip import direct_psnr_db, held_out_psnr_db, street
 from drivesim import InputError, open_log
 from drivesim.cli import main
 from drivesim.geometry.poses import rotation_from_vector
+from drivesim.jobs import fingerprint
 
 BASE = matrix((0, 0, 0.35))  # base_link is on the axle
 SIZE_PX, K = (64, 32), (50.0, 52.0, 30.0, 15.0)
@@ -133,6 +135,12 @@ def renamed(messages, old, new):
 
 def opened(tmp_path, messages):
     return open_log(ros.write_mcap(tmp_path / "a.mcap", messages))
+
+
+@pytest.mark.parametrize(("write", "name"), [(ros.write_ros1, "a.bag"), (ros.write_mcap, "a.mcap")])
+def test_a_log_can_be_sent_to_a_worker(tmp_path, write, name):
+    log = open_log(write(tmp_path / name, small()))
+    assert fingerprint(log) == fingerprint(cloudpickle.loads(cloudpickle.dumps(log)))
 
 
 def inspected(capsys, *arguments):

@@ -4,6 +4,7 @@ import sys
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 
+import cloudpickle
 import cv2
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,7 @@ from hypothesis import strategies as st
 from drivesim.errors import InputError
 from drivesim.fitting.reconstruct import reconstruct
 from drivesim.geometry.poses import transform
+from drivesim.jobs import fingerprint
 from drivesim.logs.checks import check_records
 from drivesim.logs.checks.sample import read_sample
 from drivesim.logs.open import open_log
@@ -46,6 +48,10 @@ def write_official(folder, frames):
 @pytest.fixture(scope="module", params=[hand.write_v1, write_official, hand.write_v2])
 def log(request, tmp_path_factory):
     return open_log(request.param(tmp_path_factory.mktemp("waymo"), hand.plain()))
+
+
+def test_a_log_can_be_sent_to_a_worker(log):
+    assert fingerprint(log) == fingerprint(cloudpickle.loads(cloudpickle.dumps(log)))
 
 
 def matrix(message):

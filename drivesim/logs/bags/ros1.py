@@ -10,7 +10,6 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from rosbags.interfaces import Connection
 from rosbags.rosbag1 import Reader, ReaderError
 
 from drivesim.logs.bags.containers import MAX_RECORD_BYTES, Entry, unpacked
@@ -33,13 +32,17 @@ class _Bag:
         self.reader, self._lock = Reader(path), threading.Lock()
         self.reader.open()
         weakref.finalize(self, self.reader.close)
+        self._connections = {connection.id: connection for connection in self.reader.connections}
         for place, chunk in self.reader.chunks.items():
             limited(chunk.datasize, MAX_RECORD_BYTES, "bytes in a chunk")
             self.reader.chunks[place] = chunk._replace(decompressor=unpacked)
 
-    def fetch(self, connection: Connection, received_ns: int, earlier: int) -> bytes:
+    def __reduce__(self) -> tuple[type, tuple[object]]:  # a worker opens it again
+        return _Bag, (self.reader.path,)
+
+    def fetch(self, number: int, received_ns: int, earlier: int) -> bytes:
         with self._lock, _damage():
-            found = self.reader.messages([connection], received_ns, received_ns + 1)
+            found = self.reader.messages([self._connections[number]], received_ns, received_ns + 1)
             return next(islice(found, earlier, None))[2]
 
 
@@ -52,6 +55,6 @@ def ros1_entries(path: Path, kinds: Container[str], warnings: list[str]) -> Iter
             elif connection.msgcount:
                 yield Entry(connection.topic, connection.msgtype, "ros1")
         for connection, received_ns, data in bag.reader.messages(wanted) if wanted else ():
-            fetch = partial(bag.fetch, connection, received_ns, seen[connection.id, received_ns])
+            fetch = partial(bag.fetch, connection.id, received_ns, seen[connection.id, received_ns])
             seen[connection.id, received_ns] += 1
             yield Entry(connection.topic, connection.msgtype, "ros1", data, fetch)

@@ -20,10 +20,14 @@ class Table:
         import pyarrow.parquet
 
         self.path, self._prefix = path, f"[{component}Component]."
+        self._arguments = path, component, most_rows
         with self.blamed():
             self.file = pyarrow.parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False)
             self.groups = [self.file.metadata.row_group(k) for k in range(self.file.num_row_groups)]
             self.count = limited(sum(group.num_rows for group in self.groups), most_rows, "rows")
+
+    def __reduce__(self) -> tuple[Any, ...]:  # a worker opens it again
+        return Table, self._arguments
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -67,10 +71,14 @@ class Stream:
 
     def __init__(self, table: Table, field: str, values_per_row: int, wanted: Container[int]) -> None:
         self._table, self._name, self._wanted = table, table.checked(field, values_per_row, streamed=True), wanted
+        self._arguments = table, field, values_per_row, wanted
         self._starts = np.cumsum([0, *(group.num_rows for group in table.groups)])
         self._lock, self._kept, self._threads = threading.Lock(), dict[int, Any](), set[int]()
         self._rows: Iterator[tuple[int, Any]] = iter(())
         self._ahead = range(0)  # the rows that `_rows` has yet to give
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Stream, self._arguments
 
     def _cell(self, row: int) -> Any:
         self._threads.add(threading.get_ident())

@@ -4,6 +4,7 @@ import io
 import os
 import threading
 import weakref
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ class HeldFile:
     def __init__(self, path: Path, descriptor: int) -> None:
         self.path, self._descriptor, self._seeking = path.absolute(), descriptor, threading.Lock()
         self._stamp = self._stamp_now()
-        weakref.finalize(self, os.close, descriptor)
+        self._closing = weakref.finalize(self, os.close, descriptor)
 
     def _stamp_now(self) -> tuple[int, int]:
         status = os.fstat(self._descriptor)
@@ -26,7 +27,8 @@ class HeldFile:
         return _reopened, (self.path, self._stamp)
 
     def delete_when_unused(self) -> None:
-        weakref.finalize(self, _delete, self.path, os.getpid())
+        self._closing.detach()
+        weakref.finalize(self, _delete, self._descriptor, self.path, os.getpid())
 
     def read(self, offset: int, size: int) -> bytes:
         if self._stamp_now() != self._stamp:
@@ -48,12 +50,11 @@ def _reopened(path: Path, stamp: tuple[int, int]) -> HeldFile:
     return held
 
 
-def _delete(path: Path, owner: int) -> None:
+def _delete(descriptor: int, path: Path, owner: int) -> None:
+    os.close(descriptor)
     if os.getpid() == owner:
-        try:
+        with suppress(OSError):  # on Windows, while another process has it open
             path.unlink()
-        except OSError:  # on Windows, while another process has it open
-            return
 
 
 class Window(io.RawIOBase):

@@ -44,6 +44,7 @@ def _plain(scene: Scene, shelf: Shelf, state: WorldState, eye_m: list[float], ch
         drawn.append(track)
     # Exposure answers the place, and not the clock.
     exposures = {name: replace(e, times_s=e.times_s + choice.late_s) for name, e in own.exposures.items()}
-    recording = replace(scene.recording, findings=own.recording.findings)
+    recording, findings = scene.recording, own.recording.findings
+    recording = recording if findings == recording.findings else replace(recording, findings=findings)
     plain = replace(own, recording=recording, actors=actors, exposures=exposures, retired=scene.retired)
     return Near(plain, replace(state, actors=tuple(drawn)), choice.weight)

@@ -25,7 +25,7 @@ Kind = Literal["visual", "lidar"]
 Source = Gaussians | Callable[[], Gaussians]
 KINDS: tuple[Kind, ...] = "visual", "lidar"
 WHOLE = "whole"  # the origin of a node that is made of all stretches
-_KEPT_STRETCHES, _KEPT_LOOKS, _KEPT_WHOLES = 3, 32, 4
+_KEPT_STRETCHES, _KEPT_LOOKS, _KEPT_WHOLES = 2, 32, 4
 
 
 class Detail(Record):

@@ -60,7 +60,7 @@ class Way:
         return self._owners[self._places.query(np.nan_to_num(xy_m).clip(-1e9, 1e9))[1]]
 
     def choose(self, world_from_ego: np.ndarray, time_s: float) -> list[Choice]:
-        """Up to three stretches, best first. At most two have weight, which changes smoothly with pose and time."""
+        """The best stretch, and the one that it fades with or soon may. Weights change smoothly with pose and time."""
         xy_m = np.nan_to_num(world_from_ego[:2, 3]).clip(-1e9, 1e9)
         radius_m = np.hypot(self._views.query(xy_m)[0] * 1.001, _AHEAD_M)
         near = np.array(self._views.query_ball_point(xy_m, radius_m, return_sorted=True))
@@ -68,12 +68,13 @@ class Way:
         costs_m2 = np.square(self._xy_m[near] - xy_m).sum(1) + _TIME_M2 * np.log1p(late_s**2)
         costs_m2 += _TURN_M**2 * np.square(self._headings[near] - world_from_ego[:2, 0]).sum(1)
         order = np.argsort(costs_m2, kind="stable")
-        best = order[np.sort(np.unique(self._stretches[near[order]], return_index=True)[1])[:3]]
+        best = order[np.sort(np.unique(self._stretches[near[order]], return_index=True)[1])]  # of each stretch
+        stretches = self._stretches[near[best]]
         # Beyond a border, this root is the distance past it, however far to the side the ego is.
         weights = np.fmax(1 - np.sqrt(costs_m2[best] - costs_m2[best[0]]) / FADE_M, 0)
-        weights -= weights[2:].sum()  # so that the second and the third can swap unseen
+        weights = np.fmax(weights - weights[2:3].sum(), 0)  # so that the second and the third can swap unseen
         weights[0] = max(weights[0], 1e-9)
+        weights /= weights.sum()
         late_s = late_s[best] - late_s[best].clip(-_ON_TIME_S, _ON_TIME_S)
-        return list(
-            map(Choice, self._stretches[near[best]].tolist(), (weights / weights.sum()).tolist(), late_s.tolist())
-        )
+        chosen = np.flatnonzero((weights > 0) | (abs(stretches - stretches[0]) == 1))[:2]
+        return [Choice(int(stretches[k]), float(weights[k]), float(late_s[k])) for k in chosen]
