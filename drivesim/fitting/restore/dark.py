@@ -26,6 +26,8 @@ class Dark(Remedy):
     def screened(self, log: Log, held_out: frozenset[int]) -> Log:
         captures = [capture for found in log.images.values() for capture in found if capture.frame not in held_out]
         images = [capture.load() for capture in evenly(captures, 8)]
+        if not images:
+            return log
         factor = _brightening(images)
         factor = factor if self.certain or factor >= _LEAST_FACTOR else 1.0
         noise = Noise.of([np.ascontiguousarray(image[..., 1]) for image in images]).brightened(factor)
