@@ -19,7 +19,7 @@ from drivesim.weather.colour import srgb_from_linear
 
 _NORMAL_LIGHT = 0.22  # of a well exposed street, metered as a mean of roots
 _HIGHLIGHTS = 0.98, 0.998  # quantiles
-_LEAST_FACTOR, _LEAST_LEVELS = 3.0, 4.0  # brighter and cleaner logs are left as they are
+_LEAST_FACTOR, _LEAST_LEVELS = 3.0, 3.0  # brighter and cleaner logs are left as they are
 
 
 class Dark(Remedy):
