@@ -32,7 +32,7 @@ class Fog(Remedy):
         for photos in (evenly(evidence.photos, _GLANCE), evidence.photos):
             sights = parallel_map(lambda photo: Sight.of(evidence, photo), photos)
             shown = airlights(sights)
-            if not len(shown) or (ceiling := ceiling_per_m(sights, shown)) < least_per_m:
+            if (ceiling := ceiling_per_m(sights, shown)) < least_per_m:
                 return evidence
         if (per_m := extinction_per_m(evidence, sights, shown, ceiling)) < least_per_m:
             return evidence

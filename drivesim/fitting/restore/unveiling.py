@@ -10,7 +10,7 @@ import numpy as np
 from drivesim.compute.formula import mix
 from drivesim.fitting.evidence import Photo, Sweep
 from drivesim.fitting.restore.remedy import evenly
-from drivesim.fitting.restore.visibility import Sight, whiteness
+from drivesim.fitting.restore.visibility import Sight, like_air, whiteness
 from drivesim.fitting.seeding.depth import FARTHEST_M
 from drivesim.geometry.poses import invert, transform
 from drivesim.scene.gaussians import COLOUR, MEAN, SEEN_FROM, SHEEN, Gaussians
@@ -20,7 +20,6 @@ from drivesim.weather.colour import linear_from_srgb, srgb_from_linear
 
 VISIBLE_DEPTH = math.log(20)  # the optical depth of a path as long as the visibility
 _HALF_TRUSTED = 0.06  # the transmission at which a colour counts as much as the guess
-_LIKE_AIR = 0.025  # the contrast under which a pixel is taken for open air
 _SKYLINE = 0.05  # the sine of the elevation under which something is taken to stand, unseen
 _HORIZON, _HIGH_SKY = np.array([0.86, 0.91, 0.98]), np.array([0.62, 0.76, 0.96])  # the guess for the sky
 
@@ -92,9 +91,8 @@ def _doubt(kept: np.ndarray) -> np.ndarray:
 
 def open_air(sight: Sight, airlight: np.ndarray) -> np.ndarray:
     """bool, of the sight's size: what is taken for sky."""
-    contrast = abs(cv2.blur(sight.light, (3, 3)) / airlight - 1).max(-1)
     high = pixel_rays(sight.camera.grid) @ sight.photo.world_from_camera[2, :3] > _SKYLINE
-    sky = (contrast < _LIKE_AIR) & high & (sight.range_m == 0)
+    sky = like_air(sight.light, airlight) & high & (sight.range_m == 0)
     return cv2.morphologyEx(sky.astype(np.uint8), cv2.MORPH_OPEN, np.ones((5, 5))) > 0
 
 

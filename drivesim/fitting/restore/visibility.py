@@ -6,6 +6,7 @@ the right extinction is the one that gives a surface the same colour from far of
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import cv2
@@ -26,6 +27,8 @@ _DEEPEST = 2.5  # an optical depth beyond this is lost in rounding and noise
 _BASELINE_M, _LEAST_BASELINE_M = 6.0, 2.0
 _PATCH_M = 0.2  # colours are means over this much of a surface, to each side of a point
 _COLOUR_ERROR = 0.01
+_LIKE_AIR = 0.025  # the contrast under which a pixel is taken for open air
+_OTHER_CAMERA_S = 1.0  # another camera's airlight is as good as one's own from so long ago
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +39,8 @@ class Sight:
     camera: Camera
     light: np.ndarray  # [height, width, 3]
     range_m: np.ndarray  # to the nearest return around each pixel; 0 where there is none
-    airlight: np.ndarray | None  # None if the photo shows no open air
+    airlight: np.ndarray
+    openness: float  # the share of it that looks like that, with no return near
 
     @classmethod
     def of(cls, evidence: Evidence, photo: Photo) -> "Sight":
@@ -49,32 +53,36 @@ class Sight:
         if photo.body:
             inverse[photo.body.hidden(*size_px)] = 0
         range_m = np.linalg.norm(rays, axis=-1) / np.where(inverse > 0, inverse, np.inf)
-        open_air = (inverse == 0) & (rays @ photo.world_from_camera[2, :3] > 0)
-        return cls(photo, camera, light, range_m.astype(np.float32), _airlight(light, open_air))
+        airlight = _airlight(light, (inverse == 0) & (rays @ photo.world_from_camera[2, :3] > 0))
+        openness = cv2.erode((like_air(light, airlight) & (inverse == 0)).view(np.uint8), np.ones((5, 5))).mean()
+        return cls(photo, camera, light, range_m.astype(np.float32), airlight, float(openness))
 
 
-def _airlight(light: np.ndarray, open_air: np.ndarray) -> np.ndarray | None:
+def _airlight(light: np.ndarray, unreached: np.ndarray) -> np.ndarray:
     """Fog takes all that is far to one colour, which is so the commonest among the palest patches."""
-    if open_air.mean() < 0.02:
-        return None
-    paleness = cv2.erode(light[..., 1], np.ones((5, 5)))[open_air]
-    colours = light[open_air][paleness >= np.quantile(paleness, 0.92)]
+    unreached = unreached if unreached.any() else ~unreached
+    paleness = cv2.erode(light[..., 1], np.ones((5, 5)))[unreached]
+    colours = light[unreached][paleness >= np.quantile(paleness, 0.92)]
     steps = (100 * np.sqrt(colours[:, 1])).astype(np.intp)
     commonest = np.convolve(np.bincount(steps, minlength=3), (1, 1, 1), "same").argmax()
     return np.median(colours[abs(steps - commonest) <= 1], 0).clip(1e-3)
 
 
+def like_air(light: np.ndarray, airlight: np.ndarray) -> np.ndarray:
+    """bool [height, width]: what cannot be told from it."""
+    red, green, blue = np.moveaxis(abs(cv2.blur(light, (3, 3)) / airlight - 1) < _LIKE_AIR, -1, 0)
+    return red & green & blue
+
+
 def airlights(sights: Sequence[Sight]) -> np.ndarray:
-    """[sights, 3]: each one's own, unless it is far from its neighbours'. Empty if none shows open air."""
-    known = [sight for sight in sights if sight.airlight is not None]
+    """[sights, 3]. One that shows little open air may have taken a wall for it, and borrows from one that shows more."""
+    least = 0.5 * np.quantile([sight.openness for sight in sights], 0.8)
+    trusted = [sight for sight in sights if sight.openness >= least]
 
-    def airlight(sight: Sight) -> np.ndarray:
-        own = [other for other in known if other.camera.name == sight.camera.name] or known
-        nearest = sorted(own, key=lambda other: abs(other.photo.time_s - sight.photo.time_s))[:5]
-        usual = np.median([other.airlight for other in nearest if other.airlight is not None], 0)
-        return sight.airlight if sight.airlight is not None and abs(sight.airlight / usual - 1).max() < 0.3 else usual
+    def gap_s(a: Sight, b: Sight) -> float:
+        return abs(a.photo.time_s - b.photo.time_s) + _OTHER_CAMERA_S * (a.camera.name != b.camera.name)
 
-    return np.array(list(map(airlight, sights))) if known else np.empty((0, 3))
+    return np.array([min(trusted, key=partial(gap_s, sight)).airlight for sight in sights])
 
 
 def whiteness(light: np.ndarray, airlight: np.ndarray) -> np.ndarray:
