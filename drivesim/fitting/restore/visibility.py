@@ -75,7 +75,7 @@ def like_air(light: np.ndarray, airlight: np.ndarray) -> np.ndarray:
 
 
 def airlights(sights: Sequence[Sight]) -> np.ndarray:
-    """[sights, 3]. One that shows little open air may have taken a wall for it, and borrows from one that shows more."""
+    """[sights, 3]. One that shows little open air may have taken a wall for it, and borrows from a better one."""
     least = 0.5 * np.quantile([sight.openness for sight in sights], 0.8)
     trusted = [sight for sight in sights if sight.openness >= least]
 
