@@ -1,6 +1,7 @@
 """JPEG and PNG images, whose size is checked before any pixel is decoded."""
 
 import io
+import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,8 @@ from drivesim.sensors.rig import MAX_SIDE_PX
 
 if TYPE_CHECKING:
     from PIL.Image import Image
+
+_PNG_END = b"IEND\xaeB`\x82"
 
 
 @contextmanager
@@ -38,6 +41,17 @@ def image_size_px(path: Path, content: bytes | None = None) -> tuple[int, int]:
     """Width and height of the image at `path`, or of `content` that came from that file."""
     with blame(path), _opened(path if content is None else content) as image:
         return image.size
+
+
+def png_size_px(path: Path) -> tuple[int, int]:
+    """As `image_size_px`, for a file that must be a PNG and whole. Only its two ends are read."""
+    with blame(path), path.open("rb") as file:
+        if (start := file.read(4)) != b"\x89PNG":
+            raise ValueError("is not a PNG image" if start else "the file is empty")
+        file.seek(max(file.seek(0, os.SEEK_END) - 64, 0))
+        if _PNG_END not in file.read():
+            raise ValueError("the image is cut off")
+    return image_size_px(path)
 
 
 def read_image(path: Path, size_px: tuple[int, int], content: bytes | None = None) -> np.ndarray:

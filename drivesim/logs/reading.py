@@ -10,12 +10,9 @@ from pathlib import Path, PureWindowsPath
 import numpy as np
 
 from drivesim.errors import InputError
-from drivesim.sensors.rig import MAX_SIDE_PX
 
 MAX_FILE_BYTES = 256 * 2**20  # of a file that is read whole, before and after unpacking
 MAX_POINTS = 4_000_000  # in one sweep
-_PNG_START = b"\x89PNG\r\n\x1a\n"
-_PNG_END = b"IEND\xaeB`\x82"
 
 
 @contextmanager
@@ -103,29 +100,3 @@ def numbered_files(folder: Path, suffix: str) -> dict[int, Path]:
     """Files named by a number, in order, with the suffix in either case. Anything else there is passed over."""
     stems = {path: path.name[: -len(suffix)] for path in folder.glob("*") if path.name.lower().endswith(suffix)}
     return dict(sorted((int(stem), path) for path, stem in stems.items() if stem.isdecimal()))
-
-
-def png_size_px(path: Path) -> tuple[int, int]:
-    """Width and height, after a look at both ends of the file. No pixel is read."""
-    with blame(path), path.open("rb") as file:
-        head = file.read(24)
-        if not head.startswith(_PNG_START):
-            raise ValueError("is not a PNG image" if head else "the file is empty")
-        file.seek(max(file.seek(0, os.SEEK_END) - 64, 0))
-        if _PNG_END not in file.read():
-            raise ValueError("the image is cut off")
-        width_px, height_px = int.from_bytes(head[16:20]), int.from_bytes(head[20:24])
-        limited(max(width_px, height_px), MAX_SIDE_PX, "pixels on a side")
-    return width_px, height_px
-
-
-def read_png(path: Path) -> np.ndarray:
-    """uint8 [height, width, 3], grey images included. Decoding releases the GIL."""
-    import cv2
-
-    png_size_px(path)
-    with blame(path):
-        image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
-        if image is None:
-            raise ValueError("the image is damaged")
-    return cv2.cvtColor(image, cv2.COLOR_BGR2RGB)

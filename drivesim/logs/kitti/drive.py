@@ -13,11 +13,12 @@ from drivesim.geometry.boxes import Track
 from drivesim.geometry.trajectory import Trajectory
 from drivesim.logs.assembling import absences, box_offset_s, captures, path_through, spans
 from drivesim.logs.clouds import mounted
+from drivesim.logs.images import png_size_px, read_image
 from drivesim.logs.kitti.calibration import PASSAT, Calibration
 from drivesim.logs.kitti.labels import Tracklet
 from drivesim.logs.kitti.velodyne import check_scan, fit_lidar, path_from_scans, read_scan
 from drivesim.logs.log import Log
-from drivesim.logs.reading import numbered_files, png_size_px, read_png
+from drivesim.logs.reading import numbered_files
 from drivesim.sensors.camera import Camera
 from drivesim.sensors.lidar import Lidar
 from drivesim.sensors.rig import Rig
@@ -81,6 +82,10 @@ def _camera(drive: Drive, number: int) -> Camera:
     return drive.calibration.camera(number, name, *size_px)
 
 
+def _read_png(path: Path, _: float) -> np.ndarray:
+    return read_image(path, png_size_px(path))
+
+
 def _mounted(drive: Drive) -> Lidar:
     return mounted("velodyne", drive.calibration.ego_from_velo, period_s=drive.period_s, max_range_m=_MAX_RANGE_M)
 
@@ -125,7 +130,7 @@ def to_log(drive: Drive) -> Log:
     warnings = list(drive.warnings)
     cameras = {number: _camera(drive, number) for number in drive.cameras}
     streams = {cameras[number].name: stream for number, stream in drive.cameras.items()}
-    images = {name: captures(stream.timed, lambda path, _: read_png(path)) for name, stream in streams.items()}
+    images = {name: captures(stream.timed, _read_png) for name, stream in streams.items()}
     ego, lidar, scans = _ego(drive, warnings), None, {}
     if velodyne := drive.velodyne:
         compensated_by = ego if drive.compensated else None

@@ -9,6 +9,7 @@ import numpy as np
 from drivesim.errors import InputError
 from drivesim.geometry.poses import pose
 from drivesim.logs.assembling import spans
+from drivesim.logs.images import png_size_px
 from drivesim.logs.kitti import oxts
 from drivesim.logs.kitti.calibration import DRAWN, Calibration, Keys, uncalibrated
 from drivesim.logs.kitti.drive import PERIOD_S, Drive, Stream, camera_name, image_files, to_log
@@ -16,7 +17,7 @@ from drivesim.logs.kitti.extras import FILE_NAME, Extras, read_extras
 from drivesim.logs.kitti.labels import Tracklet, read_tracklets
 from drivesim.logs.kitti.stamps import read_stamps_ns, times_s
 from drivesim.logs.log import Log, Source
-from drivesim.logs.reading import either_case, numbered_files, png_size_px, read_lines
+from drivesim.logs.reading import either_case, numbered_files, read_lines
 
 _PARTS = ("oxts", "velodyne_points", *map(camera_name, range(4)))
 
