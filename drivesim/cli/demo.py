@@ -9,8 +9,9 @@ from pathlib import Path
 
 from drivesim.cli.console import progress
 from drivesim.cli.demo_page import page
-from drivesim.cli.demo_panels import LANE_M, held_out_psnr_db, panels
+from drivesim.cli.demo_panels import held_out_psnr_db, panels
 from drivesim.cli.outputs import require_writable, writing
+from drivesim.demo.layout import LANE_M
 from drivesim.demo.log import demo_log, demo_street
 from drivesim.files import atomic_file
 from drivesim.fitting.reconstruct import reconstruct

@@ -6,6 +6,7 @@ import numpy as np
 
 from drivesim.cli.demo_page import Panel, Shot
 from drivesim.compute.threads import parallel_map
+from drivesim.demo.layout import LANE_M
 from drivesim.demo.street import Street
 from drivesim.evaluate.images import ErrorMaps
 from drivesim.evaluate.on_path import replay
@@ -21,7 +22,6 @@ from drivesim.state.weather import Weather
 from drivesim.state.world import WorldState
 from drivesim.writers.birds_eye import birds_eye
 
-LANE_M = 3.5
 _CHANGE_AT_S = 1.0
 _FOG = Weather.parse("fog")
 

@@ -2,19 +2,17 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import product
 
 import cv2
 import numpy as np
 
 from drivesim.evaluate.scores import Scores
-from drivesim.geometry.boxes import Track
+from drivesim.geometry.boxes import CORNERS, Track
 from drivesim.geometry.poses import invert, transform
 from drivesim.sensors.camera import Camera
 
 _WINDOW_PX, _SIGMA_PX = 11, 1.5
 _BORDER_PX = _WINDOW_PX // 2
-_CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
 _FLOW_MIN_PX = 64  # OpenCV's flow needs room for its pyramid
 _ROUND_TRIP_PX = 1.0
 
@@ -58,7 +56,7 @@ def in_boxes(camera: Camera, world_from_camera: np.ndarray, tracks: Iterable[Tra
     mask = np.zeros((camera.height_px, camera.width_px), bool)
     for track in tracks:
         box_from_camera = invert(track.path.at(time_s)) @ world_from_camera
-        corners_m = transform(invert(box_from_camera), _CORNERS * track.size_m)
+        corners_m = transform(invert(box_from_camera), CORNERS * track.size_m)
         first, last = (0, 0), (camera.width_px, camera.height_px)
         if corners_m[:, 2].max() <= 0:
             continue

@@ -2,16 +2,16 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-Progress = Callable[[str, float], None]
+from drivesim.jobs import Report
 
 
 @dataclass
 class Budget:
     deadline_s: float | None  # on the monotonic clock; without one, nothing depends on the time
-    report: Progress
+    report: Report
     done: float = 0.0
 
     def stage(self, name: str, share: float) -> None:

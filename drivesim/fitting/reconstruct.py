@@ -8,11 +8,11 @@ from pathlib import Path
 
 from drivesim.compute.gpu.choice import choose
 from drivesim.errors import InputError
-from drivesim.fitting.budget import Budget, Progress
+from drivesim.fitting.budget import Budget
 from drivesim.fitting.kernels.photometric import MIN_WIDTH_PX
 from drivesim.fitting.long.plan import image_scale, plan
 from drivesim.fitting.stretch import Settings, fit_stretch
-from drivesim.jobs import Pool
+from drivesim.jobs import Pool, Report
 from drivesim.logs.log import Log
 from drivesim.scene.graph import Scene
 from drivesim.state.findings import chosen_degradations
@@ -32,7 +32,7 @@ def reconstruct(
     restore: str | Sequence[str] = "auto",
     seed: int = 0,
     device: str = "cpu",
-    progress: Progress | None = None,
+    progress: Report | None = None,
     started_s: float | None = None,
     pool: Pool | None = None,
     checkpoints: Path | None = None,

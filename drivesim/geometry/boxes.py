@@ -11,9 +11,9 @@ from drivesim.geometry.trajectory import Trajectory
 VEHICLES = frozenset({"car", "van", "truck", "bus", "tram"})
 # Sensors fire up to half a frame before or after the stamp at which a box was annotated.
 _PRESENCE_MARGIN_S = 0.06
-_CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
+CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))  # of a box with sides of 1
 _EDGES = [(a, a | bit) for a in range(8) for bit in (1, 2, 4) if not a & bit]
-_LINES = _CORNERS[[*_EDGES, (4, 7), (5, 6)]]  # with a cross on the front
+_LINES = CORNERS[[*_EDGES, (4, 7), (5, 6)]]  # with a cross on the front
 OUTLINE = np.linspace(_LINES[:, 0], _LINES[:, 1], 17, axis=1)  # of a unit box, in pieces, because a lens bends them
 
 

@@ -37,7 +37,7 @@ class Thresholds:
 
 class Tally:
     def __init__(self, kind: Kind, found: Items, targets: Items, thresholds: Thresholds) -> None:
-        self._kind, self._found, self._targets, self._thresholds = kind, found, targets, thresholds
+        self._kind, self._found, self._targets = kind, found, targets
         self._pairs = {view: match(found[view], targets[view], BARS[kind]) for view in targets}
         self.due = [(view, item) for view, items in targets.items() for item in items if item.counts]
         self.hit: set[Item] = set()

@@ -56,7 +56,7 @@ def banded_pulls(
     image: Array, alpha: Array, photo: Array, codes: Array, tone: Array, weights: Weights, edges: list[int]
 ) -> tuple[Array, np.ndarray]:
     (height, width), photo, tone = alpha.shape, gpu.placed(photo), gpu.placed(tone)
-    padded, found = gpu.zeros((5, height + 2 * RADIUS, width + 2 * RADIUS)), empty((15, height, width))
+    padded, found = gpu.zeros((5, height + 2 * RADIUS, width + 2 * RADIUS)), empty((14, height, width))
     _brightness(alpha.shape, padded, tone, image, alpha, photo)
     _structure(alpha.shape, padded)
     _pulls(alpha.shape, found, padded, tone, np.array(weights), image, alpha, photo, codes)

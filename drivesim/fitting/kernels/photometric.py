@@ -25,8 +25,7 @@ _LANE = np.arange(LANES, dtype=np.float32)
 _DEPTH_CODES_M = 30_000  # a code is 1 + this / depth; so 1 is the sky, and 0 is left for unknown
 _GLARE_STEP = 0.08  # larger errors are those of edges and not of glare
 _FAR_M = 100.0  # depths beyond this count as much alike
-_read_1, _read_2, _read_3, _read_4, _read_window = map(plane_reader, (1, 2, 3, 4, len(_TAPS)))
-_read_9, _read_10 = plane_reader(9), plane_reader(10)
+_read_1, _read_3, _read_4, _read_9, _read_window = map(plane_reader, (1, 3, 4, 9, len(_TAPS)))
 
 
 class Weights(NamedTuple):
@@ -43,7 +42,6 @@ class Pulls(NamedTuple):
     by_image: np.ndarray
     by_alpha: np.ndarray
     by_tone: np.ndarray  # [6, width]: of the gains and offsets
-    squared_error: float  # the mean
     errors: np.ndarray  # [bands, 3, width]: the mean in each band of rows, with large ones cut down
 
 
@@ -96,7 +94,7 @@ def pixel_pulls(pixel: Values, structure: Values, tone: Values, weights: Values,
     loss = weight.colour * np.sqrt(squared + weight.knee**2) + depth_weight * np.sqrt(np.log2(ratio) ** 2 + 1e-3)
     loss += weight.structure * x * detach(by_mean + 2 * x * by_squares + y * by_product)
     gradients = pull_back((loss,), (1.0,), (*drawn, alpha, *tone[3:]))
-    sums = *gradients[5:], squared, *(np.clip(error, -_GLARE_STEP, _GLARE_STEP) for error in errors)
+    sums = *gradients[5:], *(np.clip(error, -_GLARE_STEP, _GLARE_STEP) for error in errors)
     return gradients[:4], gradients[4:5], [np.where(lane[0] >= skip, part, 0.0) for part in sums]
 
 
@@ -152,7 +150,7 @@ def _pull_rows(
 ) -> np.ndarray:
     image, alpha, photo, codes = pixels
     pitch, plane, line = padded.shape[2], padded[0].size, np.empty((3, padded.shape[2]), np.float32)
-    width, size, by_column = alpha.shape[1], alpha.size, np.zeros((10, alpha.shape[1]), np.float32)
+    width, size, by_column = alpha.shape[1], alpha.size, np.zeros((9, alpha.shape[1]), np.float32)
     tone = table[0].copy()
     for y in range(first, last):
         tone_of_row(table, y, len(alpha), tone)
@@ -169,7 +167,7 @@ def _pull_rows(
             )
             write_planes(pulls, at, size, by_image)
             write_planes(pulls, 4 * size + at, 0, by_alpha)
-            write_planes(by_column, x, width, add_planes(_read_10(by_column, x, width), sums))
+            write_planes(by_column, x, width, add_planes(_read_9(by_column, x, width), sums))
     return by_column
 
 
@@ -179,8 +177,8 @@ def image_pulls(
     """`image` is [4, height, width] as drawn, `photo` uint8 [3, height, width], and `codes` from `depth_codes`."""
     edges = (np.arange(VEIL_BANDS + 1) * len(alpha) // VEIL_BANDS).tolist()
     pulls, by_band = _banded_pulls(image, alpha, photo, codes, tone, weights, edges)
-    sums, errors = by_band.sum(0), by_band[:, 7:] * (VEIL_BANDS / len(alpha))
-    return Pulls(pulls[:4], pulls[4], sums[:6], float(sums[6].sum()) / alpha.size, errors)
+    sums, errors = by_band.sum(0), by_band[:, 6:] * (VEIL_BANDS / len(alpha))
+    return Pulls(pulls[:4], pulls[4], sums[:6], errors)
 
 
 @gpu.twin("drivesim.fitting.gpu.twins")

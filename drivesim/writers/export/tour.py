@@ -11,11 +11,11 @@ from drivesim.geometry.trajectory import Trajectory
 from drivesim.scene.edits.looks import Look
 from drivesim.scene.graph import Actor, Node, Scene
 from drivesim.sensors.camera import Camera
+from drivesim.sensors.rig_tables import LOOKING_AHEAD
 from drivesim.state.world import WorldState
 
 _STOP_M, _BERTH_M, _WIDTH_PX, _RING_STOPS = 2.0, 2.0, 640, 12
 _MARGIN_M = (0.5, 0.5, 0.2)  # mirrors and limbs stick out of a box
-_LOOKING_AHEAD = pose([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +54,7 @@ class Tour:
         turns = np.arange(_RING_STOPS)
         facing = pose(rotation_from_euler(0, np.where(turns % 2, 0.6, 0.1), 2 * np.pi * turns / _RING_STOPS))
         stops = facing @ pose(translation_m=(-np.linalg.norm(look.size_m) - 1, 0, 0))
-        camera = Camera("ring", _LOOKING_AHEAD, _WIDTH_PX, _WIDTH_PX, *np.array([1, 1, 0.5, 0.5]) * _WIDTH_PX)
+        camera = Camera("ring", LOOKING_AHEAD, _WIDTH_PX, _WIDTH_PX, *np.array([1, 1, 0.5, 0.5]) * _WIDTH_PX)
         return cls(alone, time_s, (track,), stops, (camera,), np.zeros(3), tuple(np.add(look.size_m, _MARGIN_M)))
 
     @property
