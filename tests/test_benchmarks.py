@@ -24,3 +24,9 @@ def test_rows_are_picked_by_name_and_one_that_fails_is_reported(tmp_path):
     assert (step["row"], step["unit"], start["row"], start["most"]) == ("step-state", "ms", "help", 0.5)
     assert 0.01 < start["peak_gb"] < step["peak_gb"]  # no row inherits another's memory
     assert "no row named stop" in run("stop").stderr
+
+
+def test_kernels_agree_on_avx2_and_stay_vectors_on_neon():
+    command, environment = [sys.executable, ROOT / "benchmarks/processors.py"], os.environ | {"PYTHONPATH": str(ROOT)}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    assert done.returncode == 0 and "NEON" in done.stdout, done.stdout + done.stderr
