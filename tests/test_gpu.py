@@ -21,6 +21,7 @@ pytest.importorskip("triton", reason="needs the cuda extra")
 import gpu_compile
 import gpu_stand_in
 from scene_by_hand import scene_by_hand
+from worlds_by_hand import lattice, node
 
 import drivesim
 from drivesim.compute import gpu, instructions
@@ -29,11 +30,18 @@ from drivesim.compute.planewise import planewise
 from drivesim.demo.log import demo_log
 from drivesim.evaluate.gpu import agreement, check
 from drivesim.evaluate.gpu.sample import sample_scene
+from drivesim.fitting.exposure import ExposureFit
+from drivesim.fitting.gait import GaitFit
+from drivesim.fitting.kernels.photometric import Pulls
 from drivesim.fitting.lidar import LidarFit
+from drivesim.fitting.optimiser import fetch, stepping
 from drivesim.fitting.visual import VisualFit
 from drivesim.raster import reference
+from drivesim.render import camera as camera_drawing
 from drivesim.render.lidar import WORLD, draw_sector, sectors
 from drivesim.scene.body import Body
+from drivesim.scene.deformation import Deformation
+from drivesim.scene.gaussians import Gaussians
 from drivesim.sim.env import DriveEnv
 from drivesim.state.weather import PRESETS
 from drivesim.weather import planes
@@ -197,6 +205,65 @@ def test_frames_agree_with_the_cpus(weather):
     assert len(verdict.lines) == 2
 
 
+@pytest.mark.parametrize("weather", ["clear", "night"])
+def test_coarse_levels_and_the_chosen_groups_of_a_deforming_actor_agree_with_the_cpus(monkeypatch, weather):
+    """Of the actor's three runs, one is behind the camera, one is finer than its pixels, and one is drawn as it is."""
+    car, sides_m = SCENE.actors["car"], (np.arange(32) * 0.06, np.arange(16) * 0.06 + 0.5)
+    runs = [node(lattice([x_m], *sides_m), (0.002, 0.04, 0.04), shade=0.9).visual.rows() for x_m in (-60, -4)]
+    knots = np.random.default_rng(0).normal(0, 0.3, (4, 2, 2, 2, 4)).astype(np.float32)
+    visual = Gaussians.from_rows(np.concatenate([*runs, car.node.visual.rows()]))
+    visual = replace(visual, deformation=Deformation(0.0, 0.2, 0.2, 2.0, knots))
+    scene = replace(SCENE, actors={"car": replace(car, node=replace(car.node, visual=visual))})
+    monkeypatch.setattr(camera_drawing, "draw_camera", spy := Mock(wraps=camera_drawing.draw_camera))
+    assert not check.judged(agreement.frame_figures(scene, replace(scene.rig, lidars=()), 1, weather, DEVICE)).fault
+    (*_, fine, coarse), (*_, fine_groups, coarse_groups) = spy.call_args.args[1], spy.call_args.args[-1]
+    assert (fine.count, fine_groups.tolist()) == (visual.count, [64, 65])
+    assert coarse.count != visual.count and coarse_groups.min() > 0  # the first run has levels too
+
+
+def stepped(fit, step, device):
+    rng = np.random.default_rng(0)
+    for count in range(12):
+        with stepping([fit], device):
+            step(fit, count, lambda *shape: gpu.placed(rng.normal(0, 0.1, shape).astype(np.float32)))
+    fetch([fit])
+    return fit
+
+
+@pytest.mark.parametrize("width_px", [45, 131])
+def test_exposures_are_fitted_as_on_the_cpu(width_px):
+    photos = [Mock(camera=camera, time_s=0.0, gain=1.0) for camera in scene_by_hand().rig.cameras * 2]
+
+    def step(fit, count, noise):
+        photo = count % len(photos)
+        tone = fit.tone(photo, width_px)
+        by_tone, errors = tone[0, 3:] - 0.5 + noise(6, width_px), tone[:, 6:] + noise(8, 3, width_px)
+        fit.step(photo, Pulls(None, None, by_tone, errors), 1.0)
+
+    host, device = (stepped(ExposureFit(photos, np.ones(3)), step, place).exposures() for place in (None, DEVICE))
+    for name, own in host.items():
+        for part in ("settings", "shading", "veils"):
+            np.testing.assert_allclose(getattr(device[name], part), getattr(own, part), atol=2e-5)
+
+
+def test_a_gait_is_fitted_as_on_the_cpu_and_rests_while_its_walker_is_out_of_sight():
+    track, rest = (
+        replace(SCENE.actors["car"].track, size_m=(0.6, 0.4, 1.0)),
+        scene_by_hand().actors["car/1"].node.visual,
+    )
+
+    def step(fit, count, noise):
+        time_s, seen = 0.07 * (count % 5), count % 3 < 2
+        walker = replace(rest, groups=gpu.placed(rest.groups), deformation=fit.deformation)
+        gradients = walker.at(time_s).groups - rest.groups + noise(*rest.groups.shape)
+        if seen or gpu.current():  # the CPU skips it
+            fit.step(time_s, walker, gpu.placed(np.uint16([0xF0F7, 0b1101]) * seen), gradients, 1.0)
+
+    host, device = (stepped(GaitFit(track, np.arange(4) / 10), step, place).deformation for place in (None, DEVICE))
+    assert abs(host.knots[..., :3]).max() > 1e-3
+    np.testing.assert_allclose(device.knots, host.knots, rtol=1e-3, atol=1e-5)
+
+
 def test_a_wrong_compositor_fails_the_check(monkeypatch):
     backend = import_module("gsplat.cuda._backend")._C
     right = backend.rasterize_to_pixels_3dgs_fwd
@@ -236,19 +303,19 @@ def test_a_jpeg_is_the_one_copy_of_a_frame_and_arrays_are_fetched_unless_tensors
     assert isinstance(frame.sweeps["lidar"].range_m, np.ndarray)
 
 
-def test_a_training_step_copies_only_the_sums_for_exposure_and_response(copies, monkeypatch):
-    steps = defaultdict(list)
+def test_a_training_step_copies_nothing_to_the_host_even_with_a_walker(copies, monkeypatch):
+    steps, walkers, gait_step = defaultdict(list), [], GaitFit.step
+    monkeypatch.setattr(GaitFit, "step", lambda *given: (walkers.append(given[2].count), gait_step(*given)))
     for fit in (LidarFit, VisualFit):
 
         def counted(self, *arguments, step=fit._step):
-            before = len(copies)
+            copies[:] = walkers[:] = []
             step(self, *arguments)
-            steps[type(self)].append(copies[before:])
+            steps[type(self)].append(([*copies], any(walkers)))
 
         monkeypatch.setattr(fit, "_step", counted)
     monkeypatch.setattr("drivesim.fitting.stretch.assemble", Mock(side_effect=EOFError))  # no values to go on with
-    log = demo_log(frames=2, resolution=(96, 48))  # too short for a gait
+    log = demo_log(frames=4, resolution=(96, 48))
     with pytest.raises(EOFError):
         drivesim.reconstruct(log, steps=4, restore="off", device="cuda")
-    assert steps[LidarFit] == [[(log.rig.lidars[0].beams * 16,)] * 2]
-    assert [[shape[:2] for shape in step] for step in steps[VisualFit]] == [[(8, 10)]] * 4
+    assert steps == {LidarFit: [([], True)], VisualFit: [([], True)] * 4}

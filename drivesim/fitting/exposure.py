@@ -1,10 +1,11 @@
 """Fitting each photo's exposure and glare, and each camera's shading, so that none is painted into the scene."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import cv2
 import numpy as np
 
+from drivesim.compute import gpu
 from drivesim.fitting.evidence import Photo
 from drivesim.fitting.kernels.photometric import Pulls
 from drivesim.fitting.optimiser import Adam
@@ -20,6 +21,11 @@ _VEIL_RATE = 0.5
 _VEIL_DRAGS = 0.15, 0.45  # where it brightens and where it darkens: the scene is to be as the photos without glare
 
 
+@gpu.linear
+def _by_strip(rows: np.ndarray) -> np.ndarray:
+    return cv2.resize(rows, (VEIL_STRIPS, len(rows)), interpolation=cv2.INTER_AREA)
+
+
 class ExposureFit:
     def __init__(self, photos: Sequence[Photo], sky_colour: np.ndarray) -> None:
         self.sky_colour = sky_colour
@@ -29,6 +35,11 @@ class ExposureFit:
         self._settings.values[:, :3] = [[photo.gain] for photo in photos]
         self._shadings = Adam(np.ones((len(self._names), 3, _STRIPS)))
         self._veils = np.zeros((len(photos), VEIL_BANDS, 3, VEIL_STRIPS), np.float32)
+
+    def move(self, convert: Callable[[np.ndarray], np.ndarray]) -> None:
+        self._settings.move(convert)
+        self._shadings.move(convert)
+        self._veils = convert(self._veils)
 
     def setting(self, photo: int) -> np.ndarray:
         return self._settings.values[photo]
@@ -40,9 +51,7 @@ class ExposureFit:
 
     def step(self, photo: int, pulls: Pulls, rate: float) -> None:
         by_tone, veil = pulls.by_tone, self._veils[photo]
-        errors = cv2.resize(
-            pulls.errors.reshape(3 * VEIL_BANDS, -1), (VEIL_STRIPS, 3 * VEIL_BANDS), interpolation=cv2.INTER_AREA
-        )
+        errors = _by_strip(pulls.errors.reshape(3 * VEIL_BANDS, -1))
         veil -= _VEIL_RATE * (errors.reshape(veil.shape) + veil * np.where(veil > 0, *_VEIL_DRAGS))
         haste = _EARLY_HASTE * 0.8 ** self._settings.visits[photo]
         self._settings.step(photo, by_tone.sum(1), (rate + haste) * _SETTING_RATES)

@@ -1,11 +1,13 @@
 """Fitting the deformation of an actor that walks or pedals."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 from scipy import ndimage
 
+from drivesim.compute import gpu
 from drivesim.fitting.kernels.lattice import pull_lattice
 from drivesim.geometry.boxes import Track
 from drivesim.scene.deformation import Deformation
@@ -18,6 +20,11 @@ _DRAG = 0.003
 _LABELS = {"pedestrian", "cyclist"}
 _MARGIN_M = 0.3
 _STRIDES_S = np.arange(0.7, 1.6, 0.02)
+
+
+@gpu.linear
+def _blurred(rows: np.ndarray) -> np.ndarray:
+    return ndimage.gaussian_filter1d(rows, 0.7, truncate=2.0)
 
 
 class GaitFit:
@@ -37,11 +44,19 @@ class GaitFit:
         times_s = np.unique(np.round([time_s for time_s in sensor_times_s if track.present(time_s)], 2))
         return cls(track, times_s) if track.label in _LABELS and len(times_s) >= 3 else None
 
+    def move(self, convert: Callable[[np.ndarray], np.ndarray]) -> None:
+        self.deformation = replace(self.deformation, knots=convert(self.deformation.knots))
+        self._mean, self._square, self._visits = map(convert, (self._mean, self._square, self._visits))
+
     def step(self, time_s: float, rest: Gaussians, touched: np.ndarray, gradients: np.ndarray, rate: float) -> None:
         knots, weights = self.deformation.blend(time_s)
+        weights = weights * touched.any()  # a device is not asked whether the actor was seen
         pull = np.zeros_like(self.deformation.knots[0])
         pull_lattice(rest.groups, touched, gradients, self.deformation.spacing_m, DEFORMED, pull)
-        pull += 4 * ndimage.gaussian_filter(pull, (0.7,) * 3 + (0,), truncate=2.0)  # limbs move as wholes
+        around = pull
+        for _ in range(3):
+            around = _blurred(around.transpose(1, 2, 3, 0))
+        pull += 4 * around.transpose(1, 2, 3, 0)  # limbs move as wholes
         shares = weights.astype(np.float32).reshape(4, 1, 1, 1, 1)
         self._visits[knots] += weights
         self._mean[knots] += 0.4 * shares * (pull - self._mean[knots])

@@ -45,7 +45,7 @@ def watched(fit: VisualFit, fractions: Iterable[float]) -> Iterator[float]:
 
 def _glimpse(fit: VisualFit) -> Glimpse:
     """Always of one photo, the first camera's middle one, so that progress shows."""
-    fetch(fit.nodes)
+    fetch([*fit.nodes, fit.exposure])
     photos = fit.evidence.photos
     own = [index for index, photo in enumerate(photos) if photo.camera.name == photos[0].camera.name]
     photo = photos[index := own[len(own) // 2]]

@@ -10,7 +10,7 @@ from drivesim.compute import gpu
 from drivesim.compute.threads import parallel_map
 from drivesim.fitting.evidence import EGO, Evidence, Sweep
 from drivesim.fitting.gait import GaitFit
-from drivesim.fitting.optimiser import Adam, Trainee, descend, fetch, shuffled, stepping
+from drivesim.fitting.optimiser import Adam, Trainee, Unknowns, descend, fetch, shuffled, stepping
 from drivesim.raster.blocks import Rays, tile_rays
 from drivesim.raster.drawing import Drawing
 from drivesim.render.formulas.lidar import BRIGHTNESS, CHANCE, MISMATCH
@@ -99,7 +99,7 @@ class LidarFit:
         gaits = [None] * _FIRST_ACTOR + [GaitFit.of(track, times_s) for track in evidence.tracks]
         self.nodes = [Trainee(rows, _rules(), 1, gait) for rows, gait in zip(seeds, gaits, strict=True)]
         self.targets: list[_Target] = []
-        self._responses: dict[str, LidarResponse] = {}
+        self._blocked: dict[str, np.ndarray] = {}
         self._tables: dict[str, Adam] = {}
         for lidar in evidence.recording.rig.lidars:
             if sweeps := [sweep for sweep in evidence.sweeps if sweep.lidar is lidar]:
@@ -108,16 +108,19 @@ class LidarFit:
                 for sweep, grid in zip(sweeps, grids, strict=True):
                     self.targets += _targets(sweep, *grid, blocked)
                 ideal = LidarResponse.ideal(lidar.beams, lidar.columns)
-                self._tables[lidar.name] = tables = Adam(np.stack([ideal.intensity_gains, ideal.intensity_offsets]))
-                self._responses[lidar.name] = LidarResponse(
-                    evidence.range_biases_m[lidar.name], tables.values[0], tables.values[1], blocked
-                )
+                self._tables[lidar.name] = Adam(np.stack([ideal.intensity_gains, ideal.intensity_offsets]))
+                self._blocked[lidar.name] = blocked
+
+    def _response(self, name: str) -> LidarResponse:
+        gains, offsets = self._tables[name].values
+        return LidarResponse(self.evidence.range_biases_m[name], gains, offsets, self._blocked[name])
 
     def run(self, fractions: Iterable[float], rng: np.random.Generator, device: str | None = None) -> None:
+        unknowns: list[Unknowns] = [*self.nodes, *self._tables.values()]
         for fraction, index in zip(fractions, shuffled(len(self.targets), rng), strict=False):
-            with stepping(self.nodes, device):
+            with stepping(unknowns, device):
                 self._step(self.targets[index], _FINAL_RATE**fraction)
-        fetch(self.nodes)
+        fetch(unknowns)
 
     def _draw(self, target: _Target) -> tuple[Drawing, list[Trainee]]:
         present = self.evidence.present(target.time_s)
@@ -130,7 +133,7 @@ class LidarFit:
         """The loss is each hit's own mismatch, and not that of the mean range, which would blur every edge."""
         drawing, trainees = self._draw(target)
         name, returned = target.sector.lidar.name, gpu.placed(target.returned.astype(np.float32))
-        response, share = self._responses[name], 1 / np.maximum(drawing.alpha, 0.1)
+        response, share = self._response(name), 1 / np.maximum(drawing.alpha, 0.1)
         intensity, chance = drawing.image[BRIGHTNESS] * share, drawing.image[CHANCE]
         error = (response.reported(intensity, target.cells) - target.intensity) * returned * (drawing.alpha > 0.1)
         by_image = np.zeros_like(drawing.image)
@@ -140,7 +143,7 @@ class LidarFit:
         by_alpha = -returned - by_image[BRIGHTNESS] * intensity
         descend(drawing, by_image, by_alpha, trainees, target.time_s, np.full(LIDAR_COLUMNS, rate))
         for row, pull in enumerate((error * intensity, error)):
-            total = gpu.hosted(np.bincount(target.cells.ravel(), pull.ravel(), response.intensity_gains.size))
+            total = np.bincount(target.cells.ravel(), pull.ravel(), response.intensity_gains.size)
             self._tables[name].step(
                 row, total.reshape(response.intensity_gains.shape), _RESPONSE_RATE * rate * (2, 1)[row]
             )
@@ -148,7 +151,8 @@ class LidarFit:
     def responses(self) -> dict[str, LidarResponse]:
         """With the bar for an echo set so that as many rays return as did in the log."""
         found = {}
-        for name, response in self._responses.items():
+        for name in self._tables:
+            response = self._response(name)
             own = [target for target in self.targets if target.sector.lidar.name == name]
             own = [own[k] for k in np.unique(np.linspace(0, len(own) - 1, _CALIBRATION_SECTORS).astype(int))]
             chances = np.concatenate(

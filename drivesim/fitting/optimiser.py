@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
 
@@ -16,6 +17,11 @@ from drivesim.fitting.gait import GaitFit
 from drivesim.fitting.kernels.adam import TALLIES, adam_step
 from drivesim.raster.drawing import Drawing
 from drivesim.scene.gaussians import MEAN, Gaussians, spatial_order
+
+
+class Unknowns(Protocol):
+    def move(self, convert: Callable[[np.ndarray], np.ndarray]) -> None:
+        """With `gpu.placed` or `gpu.hosted`. Only steps work on a device."""
 
 
 class Trainee:
@@ -38,9 +44,11 @@ class Trainee:
         self.tallies = np.zeros((groups, TALLIES + statistics, LANES), np.float32)
 
     def move(self, convert: Callable[[np.ndarray], np.ndarray]) -> None:
-        """With `gpu.placed` or `gpu.hosted`. Only steps work on a device. What walks stays where its gait is fitted."""
-        if not self.gait and (groups := convert(self.gaussians.groups)) is not self.gaussians.groups:
-            self.gaussians = replace(self.gaussians, groups=groups)
+        if (groups := convert(self.gaussians.groups)) is not self.gaussians.groups:
+            if self.gait:
+                self.gait.move(convert)
+            field = self.gait.deformation if self.gait else None
+            self.gaussians = replace(self.gaussians, groups=groups, deformation=field)
             self.moments, self.tallies = convert(self.moments), convert(self.tallies)
 
     def finished(self) -> Gaussians:
@@ -69,11 +77,11 @@ def descend(
 ) -> None:
     """One step for the trainees that were drawn, in their order. `rates` scales each column's own."""
     shapes = [(len(t.tallies), t.rules.shape[0] + t.tallies.shape[1] - TALLIES, LANES) for t in trainees]
-    moved = [gpu.on_device(trainee.tallies) for trainee in trainees]
-    gradients = [gpu.zeros(shape) if there else scratch(shape) for shape, there in zip(shapes, moved, strict=True)]
+    there = gpu.current() is not None
+    gradients = [gpu.zeros(shape) if there else scratch(shape) for shape in shapes]
     layers = drawing.backward(by_image, by_alpha, gradients)
     jobs = []
-    for trainee, gradient, layer, there in zip(trainees, gradients, layers, moved, strict=True):
+    for trainee, gradient, layer in zip(trainees, gradients, layers, strict=True):
         if there or layer.touched.any():
             if trainee.gait:
                 trainee.gait.step(time_s, trainee.gaussians, layer.touched, gradient, rates[-1])
@@ -93,17 +101,17 @@ def descend(
 
 
 @contextmanager
-def stepping(trainees: Sequence[Trainee], device: str | None) -> Iterator[None]:
-    """On a torch device, or with None on the CPU. The trainees stay there until they are fetched."""
+def stepping(unknowns: Sequence[Unknowns], device: str | None) -> Iterator[None]:
+    """On a torch device, or with None on the CPU. The unknowns stay there until they are fetched."""
     with gpu.using(device):
-        for trainee in trainees if device else ():
-            trainee.move(gpu.placed)
+        for part in unknowns if device else ():
+            part.move(gpu.placed)
         yield
 
 
-def fetch(trainees: Sequence[Trainee]) -> None:
-    for trainee in trainees:
-        trainee.move(gpu.hosted)
+def fetch(unknowns: Sequence[Unknowns]) -> None:
+    for part in unknowns:
+        part.move(gpu.hosted)
 
 
 def shuffled(count: int, rng: np.random.Generator) -> Iterator[int]:
@@ -118,6 +126,9 @@ class Adam:
     def __init__(self, values: np.ndarray) -> None:
         self.values = values
         self._mean, self._square, self.visits = np.zeros_like(values), np.zeros_like(values), np.zeros(len(values))
+
+    def move(self, convert: Callable[[np.ndarray], np.ndarray]) -> None:
+        self.values, self._mean, self._square = map(convert, (self.values, self._mean, self._square))
 
     def step(self, row: int, gradient: np.ndarray, rate: np.ndarray | float) -> None:
         self.visits[row] += 1

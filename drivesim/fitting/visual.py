@@ -13,7 +13,7 @@ from drivesim.fitting.gait import GaitFit
 from drivesim.fitting.gardener import Gardener
 from drivesim.fitting.growth import grow
 from drivesim.fitting.kernels.photometric import MIN_WIDTH_PX, Weights, depth_codes
-from drivesim.fitting.optimiser import Trainee, descend, fetch, shuffled, stepping
+from drivesim.fitting.optimiser import Trainee, Unknowns, descend, fetch, shuffled, stepping
 from drivesim.fitting.restore.comparison import compare
 from drivesim.fitting.restore.remedy import View
 from drivesim.fitting.seeding.depth import lidar_depth, sky_mask
@@ -112,9 +112,11 @@ class VisualFit:
 
     def run(self, fractions: Iterable[float], rng: np.random.Generator, device: str | None = None) -> None:
         photos, seeds = len(self.evidence.photos), sum(node.gaussians.count for node in self.nodes)
+        # Remedies work on the host, so the exposure stays there with them.
+        unknowns: list[Unknowns] = [*self.nodes] if self.evidence.remedies else [*self.nodes, self.exposure]
         rounds = 0
         for step, (fraction, index) in enumerate(zip(fractions, shuffled(photos, rng), strict=False), 1):
-            with stepping(self.nodes, device):
+            with stepping(unknowns, device):
                 self._step(index, fraction, step / photos)
             # Only after a whole pass, or what the skipped photos show would seem to be of no use.
             due = min(int(fraction / _GROW_UNTIL * _ROUNDS), _ROUNDS)
@@ -127,7 +129,7 @@ class VisualFit:
                 )
                 grow(self.nodes, keeps, int(seeds + (most - seeds) * due / _ROUNDS))
                 rounds = due
-        fetch(self.nodes)
+        fetch(unknowns)
 
     def _step(self, index: int, fraction: float, passes: float) -> None:
         photo, (nodes, poses) = self.evidence.photos[index], self._views[index]

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from drivesim.compute.jit import inline, kernel
+from drivesim.compute import gpu
+from drivesim.compute.buffers import scratch
+from drivesim.compute.jit import inline, kernel, pick
 from drivesim.compute.simd import LANES
 
 
@@ -47,15 +49,25 @@ def corner(groups: np.ndarray, index: int, spacing_m: float, shape: tuple[int, .
     node, weight = 0, 1.0
     for axis in range(3):
         position = groups[index // LANES, axis, index % LANES] / spacing_m + (shape[axis] - 1) / 2
-        position = min(position, shape[axis] - 1.001) if position > 0 else 0.0
+        position = pick(position > 0, min(position, shape[axis] - 1.001), 0.0)
         upper = which >> axis & 1
         node = node * shape[axis] + int(position) + upper
         weight *= position - int(position) if upper else 1 - (position - int(position))
     return node, weight
 
 
+@gpu.twin("drivesim.scene.gpu.twins")
+def deformed(
+    rest: np.ndarray, chosen: np.ndarray, lattice: np.ndarray, spacing_m: float, columns: tuple[int, ...]
+) -> np.ndarray:
+    """The chosen groups in their places, with the lattice's four values added to these columns."""
+    groups = scratch(rest.shape)
+    _deform(rest, chosen, lattice, spacing_m, columns, groups)
+    return groups
+
+
 @kernel
-def deform(
+def _deform(
     rest: np.ndarray,
     chosen: np.ndarray,
     lattice: np.ndarray,
@@ -63,7 +75,6 @@ def deform(
     columns: tuple[int, ...],
     out: np.ndarray,
 ) -> None:
-    """Copy the chosen groups to their places in `out`, with the lattice's four values added to these columns."""
     nodes = lattice.reshape(-1, 4)
     for group in chosen:
         for column in range(rest.shape[1]):

@@ -4,11 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from drivesim.compute.buffers import scratch
 from drivesim.compute.jit import kernel
 from drivesim.compute.simd import LANES
 from drivesim.compute.threads import parallel_for
-from drivesim.scene.deformation import Deformation, deform
+from drivesim.scene.deformation import Deformation, deformed
 
 # The columns of every Gaussian, in its node's frame.
 MEAN = slice(0, 3)  # m
@@ -63,11 +62,8 @@ class Gaussians:
         """As they stand at a time. If groups are `chosen` (int32), the others may hold anything."""
         if (field := self.deformation) is None:
             return self
-        groups, chosen = (
-            scratch(self.groups.shape),
-            np.arange(len(self.groups), dtype=np.int32) if chosen is None else chosen,
-        )
-        deform(self.groups, chosen, field.lattice(time_s), field.spacing_m, DEFORMED, groups)
+        chosen = np.arange(len(self.groups), dtype=np.int32) if chosen is None else chosen
+        groups = deformed(self.groups, chosen, field.lattice(time_s), field.spacing_m, DEFORMED)
         return replace(self, groups=groups, deformation=None)
 
     def column(self, index: int) -> np.ndarray:

@@ -51,20 +51,22 @@ def strip_of_columns(strips: int, width_px: int) -> np.ndarray:
     return np.arange(width_px) * strips // width_px
 
 
+@gpu.linear
+def _widened(strips: np.ndarray, width_px: int) -> np.ndarray:
+    import cv2
+
+    rows = strips.reshape(-1, strips.shape[-1]).astype(np.float32)
+    return cv2.resize(rows, (width_px, len(rows))).reshape(*strips.shape[:-1], width_px)
+
+
 def tone_table(
     sky: np.ndarray, setting: np.ndarray, shading: np.ndarray, width_px: int, veil: np.ndarray = NO_VEIL
 ) -> np.ndarray:
     """float32 [bands, 9, width]: for each band of rows and each column, the sky's colour, the gains and the offsets."""
-    import cv2
-
-    def widened(strips: np.ndarray) -> np.ndarray:
-        rows = strips.reshape(-1, strips.shape[-1]).astype(np.float32)
-        return cv2.resize(rows, (width_px, len(rows))).reshape(*strips.shape[:-1], width_px)
-
-    table = np.empty((len(veil), 9, width_px), np.float32)
-    table[:] = np.append(sky, setting)[:, None]
-    table[:, 3:6] *= widened(shading)
-    table[:, 6:] += widened(veil)
+    table = np.empty((len(veil), 9, width_px), np.float32, like=setting)
+    table[:] = np.concatenate([sky, setting])[:, None]
+    table[:, 3:6] *= _widened(shading, width_px)
+    table[:, 6:] += _widened(veil, width_px)
     return table
 
 

@@ -1,14 +1,14 @@
 """Where arrays live. Nothing here imports torch until a device is in use.
 
 Inside `using(device)`, drawings come back as `DeviceArray`s. NumPy's operators and `planewise` formulas take those as
-they are. A function that is built on Numba or OpenCV instead is marked with `twin` or `on_host`.
+they are. A function that is built on Numba or OpenCV instead is marked with `twin`, `linear` or `on_host`.
 """
 
 import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import wraps
+from functools import lru_cache, wraps
 from importlib import import_module
 from typing import Any, TypeVar, cast
 
@@ -109,6 +109,23 @@ def twin(module: str) -> Callable[[Function], Function]:
         return cast(Function, run)
 
     return mark
+
+
+def linear(function: Function) -> Function:
+    """For `function(array, *settings)` that does one linear thing to each row along the last axis.
+
+    On a device, it is a product with the matrix that the function makes of the identity.
+    """
+
+    @lru_cache(maxsize=64)
+    def matrix(size: int, *settings: Any) -> np.ndarray:
+        return function(np.eye(size, dtype=np.float32), *settings)
+
+    @wraps(function)
+    def run(array: Array, *settings: Any) -> Array:
+        return array @ resident(matrix(array.shape[-1], *settings)) if on_device(array) else function(array, *settings)
+
+    return cast(Function, run)
 
 
 def on_host(function: Function) -> Function:

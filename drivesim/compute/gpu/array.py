@@ -52,6 +52,8 @@ _FUNCTIONS: dict[Any, Callable[..., Tensor]] = {
     np.bincount: lambda t, bins, weights, minlength: t(weights).new_zeros(minlength).index_add_(0, t(bins), t(weights)),
     np.clip: lambda t, a, low, high: torch.minimum(torch.maximum(t(a), t(low)), t(high)),
     np.concatenate: lambda t, arrays, axis=0: torch.cat([*map(t, arrays)], axis),
+    np.einsum: lambda t, rule, *arrays: torch.einsum(rule, *map(t, arrays)),
+    np.empty: lambda t, shape, dtype: t(0).new_empty(shape, dtype=_dtype(dtype)),  # with `like`
     np.linalg.norm: lambda t, a, axis: torch.linalg.vector_norm(t(a), dim=axis),
     np.moveaxis: lambda t, a, source, destination: t(a).movedim(source, destination),
     np.stack: lambda t, arrays, axis=0, dtype=None: torch.stack([*map(t, arrays)], axis),
@@ -171,8 +173,8 @@ class DeviceArray(NDArrayOperatorsMixin):
     def sum(self, axis: Any = None) -> "DeviceArray":
         return DeviceArray(self.tensor.sum(axis))
 
-    def mean(self, axis: Any = None) -> "DeviceArray":
-        return DeviceArray(self.tensor.mean(axis))
+    def mean(self, axis: Any = None, keepdims: bool = False) -> "DeviceArray":
+        return DeviceArray(self.tensor.mean(axis, keepdims))
 
     def any(self) -> "DeviceArray":
         return DeviceArray(self.tensor.any())

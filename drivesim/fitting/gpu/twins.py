@@ -1,4 +1,4 @@
-"""The loss of an image, and Adam."""
+"""The loss of an image, the gradient of a deformation, and Adam."""
 
 from functools import cache
 from itertools import pairwise
@@ -17,6 +17,9 @@ from drivesim.fitting.kernels import adam, photometric
 from drivesim.fitting.kernels.adam import TALLIES
 from drivesim.fitting.kernels.photometric import RADIUS, Weights
 from drivesim.render.gpu.twins import tone_at
+from drivesim.scene.gpu.twins import corners
+
+_LANE_BITS = 1 << np.arange(LANES, dtype=np.int32)
 
 
 def _window(padded: Table, plane: int, y: Term, x: Term) -> list[Values]:
@@ -54,13 +57,23 @@ def _pulls(y: Term, x: Term, found: Table, padded: Table, tones: Table, weights:
 
 def banded_pulls(
     image: Array, alpha: Array, photo: Array, codes: Array, tone: Array, weights: Weights, edges: list[int]
-) -> tuple[Array, np.ndarray]:
+) -> tuple[Array, Array]:
     (height, width), photo, tone = alpha.shape, gpu.placed(photo), gpu.placed(tone)
     padded, found = gpu.zeros((5, height + 2 * RADIUS, width + 2 * RADIUS)), empty((14, height, width))
     _brightness(alpha.shape, padded, tone, image, alpha, photo)
     _structure(alpha.shape, padded)
     _pulls(alpha.shape, found, padded, tone, np.array(weights), image, alpha, photo, codes)
-    return found[:5], np.asarray(np.stack([found[5:, top:bottom].sum(1) for top, bottom in pairwise(edges)]))
+    return found[:5], np.stack([found[5:, top:bottom].sum(1) for top, bottom in pairwise(edges)])
+
+
+def pull_lattice(
+    rest: Array, touched: Array, gradients: Array, spacing_m: float, columns: tuple[int, ...], by_lattice: Array
+) -> None:
+    nodes, weights = corners(rest, by_lattice, spacing_m)
+    drawn = (touched[:, None] & gpu.resident(_LANE_BITS)) > 0
+    pulls = np.where(drawn[..., None], gradients[:, np.array(columns)].transpose(0, 2, 1), 0.0) * weights[..., None]
+    cells = 4 * nodes[..., None] + np.arange(4, dtype=np.int32)
+    by_lattice += np.bincount(cells.ravel(), pulls.ravel(), by_lattice.size).reshape(by_lattice.shape)
 
 
 @cache

@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from drivesim.compute import gpu
 from drivesim.compute.jit import kernel
 from drivesim.compute.simd import LANES
 from drivesim.scene.deformation import corner
 
 
+@gpu.twin("drivesim.fitting.gpu.twins")
 @kernel
 def pull_lattice(
     rest: np.ndarray,

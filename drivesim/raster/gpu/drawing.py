@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from itertools import accumulate, islice
+from itertools import accumulate, islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -49,21 +49,13 @@ class DeviceDrawing:
                 kernel((last - first, LANES), int(layer.size), first, k, self._settings, *tables, *arguments(k))
 
     def backward(self, by_image: Array, by_alpha: Array, gradients: Sequence[Any]) -> list[LayerGradient]:
-        """Every group's gradients are written. A layer whose tables for them are on the host gets copies."""
+        """Every group's gradients are written, into tables on the device."""
         with gpu.using(self._device):
             pulls = self._compositor.backward(self._kept, gpu.placed(by_image), gpu.placed(by_alpha))
             sums = empty((1 + self._projector.learned_settings, self._firsts[-1], LANES))
-            tables = [[t if gpu.on_device(t) else empty(t.shape) for t in _each(own)] for own in gradients]
-            self._each_layer(_unprojection, lambda k: (sums, *pulls, *tables[k]))
+            self._each_layer(_unprojection, lambda k: (sums, *pulls, *_each(gradients[k])))
             touched, by_group = (sums[0] * gpu.resident(_LANE_BITS)).sum(1).astype(np.int32), sums[1:].sum(2)
-        found = []
-        for own, written, first, last in zip(gradients, tables, self._firsts, self._firsts[1:], strict=False):
-            found.append(LayerGradient(touched[first:last], by_group[:, first:last].sum(1)))
-            if not gpu.on_device(_each(own)[0]):
-                for table, copy in zip(_each(own), written, strict=True):
-                    table[:] = copy
-                found[-1] = found[-1]._replace(touched=np.asarray(touched[first:last], np.uint16))
-        return found
+        return [LayerGradient(touched[a:b], by_group[:, a:b].sum(1)) for a, b in pairwise(self._firsts)]
 
 
 def _each(tables: Any) -> tuple[Any, ...]:

@@ -1,0 +1,1 @@
+"""What `scene` does in Numba kernels, for arrays on a device, from the same formulas."""
