@@ -232,7 +232,7 @@ def drive(tmp_path, monkeypatch):
 def test_the_command_and_its_page(drive, tmp_path, capsys):
     assert main(["evaluate", "a.scene", drive, "--json", "-o", "new/page.html"]) == 0
     result, html = json.loads(capsys.readouterr().out), (tmp_path / "new/page.html").read_text("utf-8")
-    assert f"{result['psnr_db']:.2f}" in html and "1 held-out frames of 4" in html and "48 x 32" in html
+    assert f"{result['psnr_db']:.2f}" in html and "Held out: 1 of 4 frames" in html and "48 x 32" in html
     assert html.count("<img") == 3 * 3 + 1 + 4 + 3 and not re.search(r'https?:|(src|href)="(?!data:)', html)
     assert "drive_&amp;lt;" in html
 

@@ -56,7 +56,7 @@ def mean(rows: Sequence[Mapping[str, float]], keys: Iterable[str]) -> Means:
 def split(recording: Recording) -> dict[str, Any]:
     frames, total = list(recording.held_out or recording.frames), len(recording.frames)
     if recording.held_out:
-        return {"name": "held-out", "frames": frames, "note": f"{len(frames)} held-out frames of {total}."}
+        return {"name": "held-out", "frames": frames, "note": f"Held out: {len(frames)} of {total} frames."}
     note = f"All {total} frames. None was held out, so these scores show the fit and overstate how new views look."
     return {"name": "training", "frames": frames, "note": note}
 

@@ -127,4 +127,4 @@ def _warnings(boxes: Mapping[Kind, Any], detections: Mapping[str, Detections]) -
         if scores["measure"] == "ap" and rising:
             yield f"{kind}: AP rises in {', '.join(rising)}, which may hide unlabelled objects; see consistency"
         if not any(row["confident_in_clear"] for row in scores["conditions"].values()):
-            yield f"{kind}: no detection in clear weather is confident, so there is no consistency; lower `confident`"
+            yield f"{kind}: no detection in clear weather is confident, so there is no consistency; lower --confident"
