@@ -15,7 +15,7 @@ from drivesim.sensors.camera import Camera
 
 _SPARE_PX = 4  # for the splats' own blur
 # Pixels count as this much of their size: at the log's resolution, where nothing may show, and at a fifth of it.
-_STRICT, _LAX = 0.55, 1.5
+_STRICT, _LAX = 0.4, 1.5
 
 
 class Piece(NamedTuple):
