@@ -140,7 +140,8 @@ class VisualFit:
         view = View(photo, fraction, *drawn, *compared, self.exposure.setting(index), self.exposure.sky_colour)
         for remedy in self.evidence.remedies:
             view = remedy.staged(view)
-        thrift = 0.0 if self.evidence.remedies else _THRIFT  # it would starve what a degradation hides
+        # It would open the sky's dome where that is hidden, and starve what a degradation hides.
+        thrift = [0.0 if node == SKY or self.evidence.remedies else _THRIFT for node in nodes]
         drawing = draw_camera(view.camera, parts, view.poses, view.look, rates=view.rates, thrift=thrift)
         tone = self.exposure.tone(index, view.planes.shape[2], view.gap_colour)
         pulls = compare(view, (drawing.image, drawing.alpha), tone, self.evidence.remedies)

@@ -1,5 +1,6 @@
 """A scene's Gaussians through a camera."""
 
+from collections.abc import Sequence
 from enum import IntEnum
 from functools import cache
 from typing import NamedTuple
@@ -57,7 +58,7 @@ def settings(
     setbacks_m: list[float],
     blur: Blur | None = None,
     climate: Climate | None = None,
-    thrift: float = 0.0,
+    thrift: Sequence[float] | float = 0.0,
 ) -> np.ndarray:
     """One row for each node. The climate's `world_from_node` is the camera's, and a node with a setback is ground."""
     rows = np.empty((len(camera_from_nodes), _CLIMATE.stop), np.float32)
