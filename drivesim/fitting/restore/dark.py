@@ -20,6 +20,7 @@ from drivesim.weather.colour import srgb_from_linear
 _NORMAL_LIGHT = 0.22  # of a well exposed street, metered as a mean of roots
 _HIGHLIGHTS = 0.98, 0.998  # quantiles
 _LEAST_FACTOR, _LEAST_LEVELS = 3.0, 3.0  # brighter and cleaner logs are left as they are
+_LEAST_HEIGHT_PX = 64  # in a smaller image no block is flat, and texture passes for noise
 
 
 class Dark(Remedy):
@@ -32,7 +33,7 @@ class Dark(Remedy):
         factor = factor if self.certain or factor >= _LEAST_FACTOR else 1.0
         noise = Noise.of([np.ascontiguousarray(image[..., 1]) for image in images]).brightened(factor)
         levels = noise.levels
-        if not self.certain and factor == 1 and levels < _LEAST_LEVELS:
+        if not self.certain and factor == 1 and (levels < _LEAST_LEVELS or len(images[0]) < _LEAST_HEIGHT_PX):
             return log
         self.finding = Finding(
             "dark",
