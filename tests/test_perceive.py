@@ -235,7 +235,7 @@ def test_a_fall_below_the_baseline_has_its_own_status(run, against):
         ("-o out --baseline fog.toml", "fog.toml: cannot be read as JSON"),
         ("-o out --results .", "lacks clear"),
         ("-o out --model Lidar", "is not lidar, FILE.py:NAME"),
-        ("-o out --model gone.py", "FileNotFoundError"),
+        ("-o out --model gone.py", "gone.py: there is no such detector file"),
         ("-o out --model mine.py:nothing", "nothing"),
         ("-o out --model red_cars:SIZE_M", "cannot be called"),
         ("-o out --model bad.py:raises", "bad.py, line 1)"),

@@ -127,7 +127,7 @@ def test_a_newer_version_is_refused_whatever_its_layout(path):
 def test_files_that_are_no_scene(path, tmp_path):
     whole = path.read_bytes()
     assert "No such file" in refusal(tmp_path / "missing.scene")
-    assert "cannot be read" in refusal(tmp_path)
+    assert "is a folder" in refusal(tmp_path)
     for content, cause in [(b"", "empty"), (b"text" * 50, "not a scene"), (whole[:5000], "cut off")]:
         path.write_bytes(content)
         assert cause in refusal(path)

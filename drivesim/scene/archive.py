@@ -165,6 +165,8 @@ def _require_finite(name: str, values: np.ndarray) -> None:
 def read_archive(path: Path) -> Iterator[Reader]:
     """Every fault of the file, here or in the block, comes out as one line that names it."""
     try:
+        if path.is_dir():
+            raise InputError(f"{path}: is a folder, but a scene is one file, which `drivesim reconstruct` makes")
         size = path.stat().st_size
         recognised = looks_like_scene(path)
     except OSError as error:

@@ -64,6 +64,8 @@ def load_detector(model: str | Function) -> Detector:
     if model == "lidar":
         return Detector(model, detect_in_scans, "", "3d")
     if match := _CALLABLE.fullmatch(f"{model}:detect" if model.endswith(".py") else model):
+        if match[1].endswith(".py") and not Path(match[1]).expanduser().is_file():
+            raise InputError(f"{match[1]}: there is no such detector file")
         try:
             function = getattr(_module(match[1]), match[2])
             function = function() if inspect.isclass(function) else function
