@@ -1,4 +1,4 @@
-"""The pictures in docs/restoration.md: a held-out frame as recorded, from `--restore off` and from `--restore auto`.
+"""The pictures in docs/reference/restoration.md: a held-out frame as recorded, without restoration and with it.
 
 python benchmarks/restore.py demo ROW ... --keep DIR
 python benchmarks/restore_pictures.py DIR ROW ...

@@ -1,4 +1,4 @@
-"""A slow reader of coded parts, written from docs/compression.md alone."""
+"""A slow reader of coded parts, written from docs/reference/compression.md alone."""
 
 import io
 import struct

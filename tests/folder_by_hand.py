@@ -1,4 +1,4 @@
-"""The demo street as the folder that docs/own-logs.md describes, with files written from their formats' definitions."""
+"""The demo street as the folder of docs/reference/own-logs.md, written from the formats' definitions."""
 
 import io
 import struct

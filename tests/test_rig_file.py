@@ -162,7 +162,7 @@ def test_a_namesake_is_not_the_logged_sensor():
 
 
 def test_the_manual_has_every_key_and_its_example_is_read(read):
-    manual = (ROOT / "docs/rigs.md").read_text("utf-8")
+    manual = (ROOT / "docs/reference/rigs.md").read_text("utf-8")
     keys = {*CameraTable.model_fields, *LidarTable.model_fields, *VehicleTable.model_fields}
     assert keys <= set(re.findall(r"`(\w+)`", manual))
     assert list(read(re.search(r"```toml\n(.*?)```", manual, re.S)[1]).sensors) == ["front", "rear", "top"]

@@ -1,4 +1,4 @@
-"""The rows of the table in docs/restoration.md."""
+"""The rows of the table in docs/reference/restoration.md."""
 
 from degraded.blur import compressed, defocused, enlarged, quartered, shaken, streaked
 from degraded.clips import Row, clean

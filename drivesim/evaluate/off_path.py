@@ -29,7 +29,7 @@ SCORES = (
 def evaluate_off_path(
     scene: Scene, log: Log, street: Street, *, shifts_m: Sequence[float] = (2.0, 4.0)
 ) -> dict[str, Any]:
-    """A demo scene against its street, on the logged path and at each shift to the left. See docs/evaluation.md.
+    """A demo scene against its street, on its path and at each shift to the left. See docs/reference/evaluation.md.
 
     `log` gives the true rig and times. Its cameras are taken to be those that the scene was trained on.
     """

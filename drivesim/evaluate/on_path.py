@@ -35,7 +35,7 @@ def evaluate(
     lpips: bool = False,
     progress: Callable[[str, float], None] | None = None,
 ) -> dict[str, Any]:
-    """Scores on the held-out frames, or on all if there are none, in plain JSON types. See docs/evaluation.md."""
+    """Scores on the held-out frames, or else on all, in plain JSON types. See docs/reference/evaluation.md."""
     require_same_drive(scene.recording, log)
     log, chosen = log.subset(cameras=cameras), split(scene.recording)
     network, image_keys = (Lpips(), IMAGE_SCORES + LPIPS_SCORES) if lpips else (None, IMAGE_SCORES)

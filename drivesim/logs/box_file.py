@@ -1,4 +1,4 @@
-"""Boxes from the user's own tracker, for a log of any format. See docs/own-logs.md."""
+"""Boxes from the user's own tracker, for a log of any format. See docs/reference/own-logs.md."""
 
 from collections import defaultdict
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""Rigs from TOML files. See docs/rigs.md."""
+"""Rigs from TOML files. See docs/reference/rigs.md."""
 
 import os
 import re

@@ -50,7 +50,7 @@ class Agent(Protocol):
 
 @dataclass(frozen=True)
 class Result:
-    """Plain JSON types. See docs/scores.md."""
+    """Plain JSON types. See docs/reference/scores.md."""
 
     seed: int
     scene: str

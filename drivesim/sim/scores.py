@@ -1,4 +1,4 @@
-"""The driving score, route completion and the NeuroNCAP score. docs/scores.md defines them."""
+"""The driving score, route completion and the NeuroNCAP score. docs/reference/scores.md defines them."""
 
 import math
 from collections import Counter

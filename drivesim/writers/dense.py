@@ -1,4 +1,4 @@
-"""Every label of every frame as files, beside any format. docs/formats.md describes the encodings."""
+"""Every label of every frame as files, beside any format. docs/reference/formats.md describes the encodings."""
 
 import io
 from collections.abc import Generator

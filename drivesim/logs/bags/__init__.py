@@ -1,4 +1,4 @@
-"""ROS 1, ROS 2 and MCAP recordings. See docs/bags.md."""
+"""ROS 1, ROS 2 and MCAP recordings. See docs/reference/bags.md."""
 
 import hashlib
 import os

@@ -13,7 +13,8 @@ from drivesim.logs.bags.survey import Survey
 _HEAD = """\
 # How drivesim reads this bag. It never overwrites this file; delete it to have it drafted anew.
 # Replace each "?", and delete the table of a sensor that is not wanted.
-# Lines that start with # show what the bag says, or a default. Take the # off to override one. See docs/bags.md.
+# Lines that start with # show what the bag says, or a default. Take the # off to override one.
+# See docs/reference/bags.md.
 """
 _MOUNT = {"position_m": [1.5, 0.0, 1.7], "roll_deg": 0.0, "pitch_deg": 0.0, "yaw_deg": 0.0}
 _EXAMPLES: dict[str, dict[str, Any]] = {

@@ -1,4 +1,4 @@
-"""A plain folder for one's own car. See docs/own-logs.md."""
+"""A plain folder for one's own car. See docs/reference/own-logs.md."""
 
 from functools import partial
 from pathlib import Path

@@ -68,7 +68,9 @@ def _files(
 def read_folder(root: Path) -> Log:
     held, warnings = entries(root), list[str]()
     if not (path := held.get(CALIBRATION)):
-        raise IncompleteLog(root, root.name, FORMAT, [f"it has no {CALIBRATION}, which docs/own-logs.md describes"])
+        raise IncompleteLog(
+            root, root.name, FORMAT, [f"it has no {CALIBRATION}, which docs/reference/own-logs.md describes"]
+        )
     with faults_of(path):
         calibration = _Calibration.model_validate(read_tables(path))
         rig = build_rig(calibration)

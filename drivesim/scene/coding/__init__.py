@@ -1,1 +1,1 @@
-"""Lossless codes for numbers that lie on grids of powers of two. docs/compression.md gives the format."""
+"""Lossless codes for numbers that lie on grids of powers of two. docs/reference/compression.md gives the format."""

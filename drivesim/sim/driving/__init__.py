@@ -1,1 +1,1 @@
-"""Running a policy through episodes, in a process of its own, and keeping what happened. See docs/driving.md."""
+"""Running a policy through episodes, in its own process, and recording them. See docs/reference/driving.md."""

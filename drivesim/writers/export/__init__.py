@@ -1,4 +1,4 @@
-"""A scene or one of its actors as a file for other programs: splats, a point cloud or a mesh. See docs/export.md."""
+"""A scene or an actor for other programs: splats, a point cloud or a mesh. See docs/reference/export.md."""
 
 import os
 from collections.abc import Callable
