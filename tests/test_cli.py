@@ -65,12 +65,6 @@ def contents(folder):
     return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
 
-def test_with_no_command_the_commands_are_listed(capsys):
-    with pytest.raises(SystemExit, match="2"):
-        main([])
-    assert "Start with `drivesim demo`" in capsys.readouterr().err
-
-
 def test_help_imports_nothing_heavy():
     done = subprocess.run([sys.executable, "-X", "importtime", "-m", "drivesim", "--help"], capture_output=True)
     assert done.returncode == 0 and b"reconstruct" in done.stdout

@@ -58,8 +58,6 @@ class _Parser(ArgumentParser):
         super().__init__(allow_abbrev=False, **settings)  # a later option must not break a script's abbreviation
 
     def error(self, message: str) -> NoReturn:
-        if message.endswith("required: COMMAND"):
-            self.exit(2, self.format_help())
         self.exit(2, f"{self.prog}: {message}\nSee `{self.prog} --help`.\n")
 
 
