@@ -68,12 +68,14 @@ def test_a_blob_gives_back_its_gaussian():
 @settings(max_examples=20, deadline=None)
 @given(st.integers(0, 99), st.integers(1, 1500))
 def test_each_level_is_smaller_and_keeps_a_uniform_payload(seed, count):
-    gaussians = Gaussians.from_rows(cloud(seed, count, 1, 0.02))
+    rows = cloud(seed, count, 1, 0.02)
+    rows[:, SEEN_FROM] = 1.0, 0.25 * (seed % 2), 0  # rounding lengthens some
+    gaussians = Gaussians.from_rows(rows)
     levels = coarsen(gaussians, np.full((len(gaussians.groups), 2, 16), 0.25, np.float32), 0)
     sizes = np.diff(levels.starts)
     assert np.isfinite(levels.groups).all()
     assert levels.groups[:, OPACITY + 1 :] == pytest.approx(0.25)
-    assert (abs(levels.groups[:, MEAN]) <= 1).all()
+    assert (abs(levels.groups[:, MEAN]) <= 1).all() and (levels.groups[:, LOG_SCALE] < 1).all()
     assert ((sizes > 0) == np.isfinite(levels.pixels_m)).all()
     assert (sizes[:, 1:] <= 0.6 * sizes[:, :-1]).all()
     assert (np.sort(levels.pixels_m) == levels.pixels_m).all()

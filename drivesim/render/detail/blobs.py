@@ -81,10 +81,10 @@ def merging_error(a: Values, b: Values, view: Values, pixel_m: Value) -> tuple[V
 
 
 def shape(planes: Values, view: Values) -> Values:
-    """From a blob back to a Gaussian's columns as far as its opacity. One that is too dense for its size grows."""
+    """From a blob back to a Gaussian's columns as far as its opacity. One that is too dense for its size grows a little."""
     spread = planes[SPREAD]
     opacity = planes[MASS] / _area_m2(_adjugate(spread), view)
-    growth, opacity = np.maximum(opacity * (1 / _MOST_OPAQUE), 1.0), np.clip(opacity, 1e-12, _MOST_OPAQUE)
+    growth, opacity = np.clip(opacity * (1 / _MOST_OPAQUE), 1.0, 2.0), np.clip(opacity, 1e-12, _MOST_OPAQUE)
     variances, quaternion = _diagonalised(spread)
     log_scales = [np.log2(np.maximum(variance * growth, 1e-10)) * (0.5 * np.log(2)) for variance in variances]
     return *planes[MEAN], *log_scales, *quaternion, np.log2(opacity / (1 - opacity)) * np.log(2)

@@ -81,7 +81,8 @@ def _merge_runs(
             homes[k] = k
             for column in range(carried.shape[1]):
                 carried[k, column] = payload[group, skipped + column, lane]
-        view = np.float32(x / count), np.float32(y / count), np.float32(z / count)
+        length = max(count, np.sqrt(x * x + y * y + z * z))  # a rounded direction can be longer than 1
+        view = np.float32(x / length), np.float32(y / length), np.float32(z / length)
         for k in range(0, count, LANES):
             write_planes(planes, k, _PITCH, _blob(_read_gaussians(groups, run * _RUN + k), view))
         pixel_m, level, most = max(_FINEST_M, np.exp(smallest / count)), 0, (count + LANES - 1) // LANES * 3 // 5
