@@ -28,13 +28,13 @@ _HALF_SIZE_UNTIL = 0.2  # this and the next are shares of the run
 _GROW_UNTIL = 0.7
 _ROUNDS = 14  # of growth
 _GROWTH_POWER = 0.4  # the seeds multiply by the number of passes over the photos to this power
-_GROWING_PASSES = 150  # beyond these, more Gaussians only fit the noise
+_GROWING_PASSES = 70  # beyond these, more Gaussians gain little and slow every drawing
 _MOST_GAUSSIANS = 2_000_000
 _FINAL_RATE, _FINAL_MEAN_RATE = 0.2, 0.03  # as shares of the first
 _HASTY_PASSES = 30  # the rates suit so many passes over the photos; kept up, their jitter undoes what is learned
 _MEAN_RATE, _SCALE_RATE, _TURN_RATE, _SHEEN_DRAG = 0.8, 0.1, 0.05, 3.0
 _NEEDLE = 8.0
-_THRIFT = 1e-4  # a loss for each pixel that a splat reaches; without it, scenes take twice as long to blend
+_THRIFT = 1e-4  # the weight of `pinhole.haziness`, which spares a third of all blending
 _GROUND_SETBACK_M = 1.0
 _LARGEST_M = {"sky": 600.0, "ground": 5.0, "static": 5.0, "actor": 0.4, "shadow": 0.5}
 

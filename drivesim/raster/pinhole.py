@@ -87,12 +87,17 @@ def footprint(
     return Splat((u, v, a, -a * xy / yy, c, log_opacity), window, z, visible)
 
 
-def area_px(splat: Splat) -> Value:
-    """About how many of the image's pixels a splat reaches."""
+def haziness(splat: Splat) -> Value:
+    """A loss whose gradient makes a faint splat smaller and as much more opaque, for each pixel that it reaches.
+
+    A loss on its area alone would make walls translucent, with their colours painted on the sky behind.
+    """
     _, _, a, _, c, log_opacity = splat.row[:ELLIPSE]
-    whole = np.pi * (log_opacity - math.log2(MIN_ALPHA)) / (a * c)
     left, right, top, bottom = splat.window_px
-    return whole * detach(np.minimum((right - left + 1) * (bottom - top + 1) / whole, 1.0))
+    area_px = np.minimum(
+        np.pi * (log_opacity - math.log2(MIN_ALPHA)) / (a * c), (right - left + 1) * (bottom - top + 1)
+    )
+    return detach(area_px * (1 - np.exp2(log_opacity))) * (np.log2(a * c) + log_opacity) * -LN_2
 
 
 def log_alpha(row: Values, pixel: Values) -> Value:

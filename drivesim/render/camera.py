@@ -45,7 +45,7 @@ def draw_camera(
     """Red, green, blue and inverse depth; or with `observed`, in place of the last, how well the log saw it.
 
     `rates` are from `part_rates`. Without them, everything stands still while the shutter is open. `chosen`
-    lists the groups to draw of each part. In training, `thrift` is each one's loss for a pixel that a splat reaches.
+    lists the groups to draw of each part. In training, `thrift` weighs each one's `pinhole.haziness`.
     """
     setbacks_m, blender = [part.setback_m for part in parts], formulas.blender(look.stage)
     settings = formulas.settings(camera, camera_from_parts, rates, setbacks_m, look.blur, look.climate, thrift)

@@ -81,7 +81,7 @@ def merging_error(a: Values, b: Values, view: Values, pixel_m: Value) -> tuple[V
 
 
 def shape(planes: Values, view: Values) -> Values:
-    """From a blob back to a Gaussian's columns as far as its opacity. One that is too dense for its size grows a little."""
+    """From a blob back to a Gaussian's columns as far as its opacity. One that is too dense grows a little."""
     spread = planes[SPREAD]
     opacity = planes[MASS] / _area_m2(_adjugate(spread), view)
     growth, opacity = np.clip(opacity * (1 / _MOST_OPAQUE), 1.0, 2.0), np.clip(opacity, 1e-12, _MOST_OPAQUE)

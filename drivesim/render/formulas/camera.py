@@ -152,7 +152,7 @@ def projector(stage: Stage, observed: bool, plain: bool) -> Projector:
             values = _weathered(stage, values, matte, unit, range_m, climate)
         fourth = _observed(unit, gaussian[SEEN_FROM]) if observed else 1 / splat.depth_m
         row = *splat.row, *values[:3], fourth, *values[3:]
-        penalty = view[_THRIFT] * pinhole.area_px(splat)
+        penalty = view[_THRIFT] * pinhole.haziness(splat)
         return splat._replace(row=row, depth_m=splat.depth_m + view[_SETBACK], penalty=penalty)
 
     read = group_reader(SEEN_FROM.stop if observed else SHEEN.stop)
