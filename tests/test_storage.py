@@ -104,6 +104,18 @@ def test_a_file_of_version_1_still_opens():
     assert abs(scene.exposures["front"].pattern - rest - tiles[..., :48]).max() < 0.52
 
 
+def test_a_long_and_restored_file_of_version_1_still_opens():
+    """Never write this one again either. It is a few metres of the demo street, thinned out."""
+    scene = Scene.load(Path(__file__).with_name("long_scene_version_1.zip"))
+    assert (len(scene.recording.frames), list(scene.actors)[:3]) == (11, ["lead", "parked_0", "parked_1"])
+    assert scene.recording.weather.visibility_m == 80 and scene.recording.findings[0].baked_in == "its soft light"
+    assert [(min(own.recording.frames), own.static.visual.count) for own in scene.stretches] == [(0, 61), (3, 61)]
+    for own in scene.stretches:
+        smear = own.exposures["front"].smear
+        assert (smear.paths == 1 / 256).all() and (smear.turns, smear.circle_rad, smear.linear) == (True, 0.002, True)
+    assert scene.actors["lead"].node.visual.count and observe(scene, scene.logged_state(10)).images["front"].any()
+
+
 def test_numpy_alone_reads_the_documented_fields(path):
     rows = SCENE.static.visual.rows()
     with np.load(path, allow_pickle=False) as parts:
