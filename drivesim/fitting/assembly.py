@@ -30,7 +30,8 @@ def cost_in_steps(evidence: Evidence) -> float:
     """About how long `assemble` and `snap` take, in training steps, a unit that holds on any computer."""
     names = {photo.camera.name for photo in evidence.photos}
     surveys = (2 + len(evidence.remedies)) * len(survey_photos(evidence))
-    return 50 + surveys + sum(15 + len(_pattern_photos(evidence, name)) for name in names)
+    plain = 50 + surveys + sum(15 + len(_pattern_photos(evidence, name)) for name in names)
+    return plain * 0.7 ** min(len(evidence.remedies), 2)  # remedies make the steps themselves longer
 
 
 def assemble(evidence: Evidence, terrain: HeightField, visual: VisualFit, lidar: LidarFit) -> Scene:
