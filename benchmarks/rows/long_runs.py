@@ -76,6 +76,7 @@ for name, *arguments in (
     ("restore", "LOG"),
     ("gpu", "SCENE"),
     ("splats", "SCENE"),
+    ("detail", "SCENE"),
     ("labels",),
     ("off_path",),
     ("mesh",),
