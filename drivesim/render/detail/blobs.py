@@ -7,10 +7,10 @@ views, which is how much of a coarse pixel it fills. A symmetric matrix is xx, y
 import numpy as np
 
 from drivesim.compute.formula import Value, Values, dot, sigmoid
-from drivesim.raster.gaussian import harmonics, scaled, unit_axes
-from drivesim.scene.gaussians import COLOUR, LOG_SCALE, MAX_LOGIT, MEAN, OPACITY, QUATERNION, SHEEN
+from drivesim.raster.gaussian import direction, harmonics, scaled, unit_axes
+from drivesim.scene.gaussians import COLOUR, LOG_SCALE, MAX_LOGIT, MEAN, OPACITY, QUATERNION, SEEN_FROM, SHEEN
 
-SPREAD, MASS, TINT, PLANES = slice(3, 9), 9, slice(10, 13), 13
+SPREAD, MASS, TINT, PLANES = slice(3, 9), 9, slice(10, 16), 16
 ROWS, COLUMNS = (0, 1, 2, 1, 2, 0), (0, 1, 2, 2, 0, 1)  # of a symmetric matrix's six numbers
 _ALONG_VIEW = 0.97  # the rest of an area is the mean over all directions
 _DEPTH_SLACK = 6.0  # a pixel's footprint has so much more variance along the view than across it
@@ -18,6 +18,7 @@ _CONTRAST2 = 0.006  # the squared difference in colour that is assumed between a
 # How much two blobs in one place hide of each other, and how that falls with their distance. For Gaussians these are
 # 0.5 and 0.25, but a merged blob stands for many layers, with edges. They suit both a lone surface and a fitted haze.
 _HIDING, _PARTING = 1.1, 0.9
+_SIDE_WEIGHT = 0.3  # the side that a blob was seen from counts as colour, so that it stays apart from its back
 _MOST_OPAQUE = 0.98
 
 
@@ -53,7 +54,8 @@ def blob(gaussian: Values, view: Values) -> Values:
     mass = sigmoid(np.minimum(gaussian[OPACITY], MAX_LOGIT)) * _area_m2(_adjugate(spread), view)
     basis, sheen = harmonics(1, view)[1:], gaussian[SHEEN]
     tint = [base + dot(basis, sheen[3 * k : 3 * k + 3]) for k, base in enumerate(gaussian[COLOUR])]
-    return *gaussian[MEAN], *spread, np.maximum(mass, 1e-15), *tint
+    side, _ = direction((0.0, 0.0, 0.0), gaussian[SEEN_FROM])
+    return *gaussian[MEAN], *spread, np.maximum(mass, 1e-15), *tint, *(_SIDE_WEIGHT * part for part in side)
 
 
 def merging_error(a: Values, b: Values, view: Values, pixel_m: Value) -> tuple[Value, Value]:
@@ -81,10 +83,10 @@ def merging_error(a: Values, b: Values, view: Values, pixel_m: Value) -> tuple[V
 
 
 def shape(planes: Values, view: Values) -> Values:
-    """From a blob back to a Gaussian's columns as far as its opacity. One that is too dense grows a little."""
+    """From a blob back to a Gaussian's columns as far as its opacity. One that is too dense for its size grows."""
     spread = planes[SPREAD]
     opacity = planes[MASS] / _area_m2(_adjugate(spread), view)
-    growth, opacity = np.clip(opacity * (1 / _MOST_OPAQUE), 1.0, 2.0), np.clip(opacity, 1e-12, _MOST_OPAQUE)
+    growth, opacity = np.clip(opacity * (1 / _MOST_OPAQUE), 1.0, 10.0), np.clip(opacity, 1e-12, _MOST_OPAQUE)
     variances, quaternion = _diagonalised(spread)
     log_scales = [np.log2(np.maximum(variance * growth, 1e-10)) * (0.5 * np.log(2)) for variance in variances]
     return *planes[MEAN], *log_scales, *quaternion, np.log2(opacity / (1 - opacity)) * np.log(2)

@@ -11,7 +11,7 @@ from drivesim.compute.simd import LANES, group_reader, plane_reader, write_group
 from drivesim.compute.threads import parallel_map, spans
 from drivesim.render.detail import blobs
 from drivesim.render.detail.blobs import COLUMNS, MASS, PLANES, ROWS
-from drivesim.scene.gaussians import LOG_SCALE, OPACITY, SEEN_FROM, SHEEN, Gaussians
+from drivesim.scene.gaussians import LOG_SCALE, OPACITY, SEEN_FROM, Gaussians
 
 RUN_GROUPS = 32  # a run is so many groups in a row, which lie close together
 LEVELS = 6  # of coarse copies; each has at most 0.6 of the groups of the last
@@ -21,7 +21,7 @@ _PITCH = _RUN + _NEIGHBOURS + LANES
 _MOST_ERROR = 2e-4  # of one merge: see `blobs.merging_error`
 _FINEST_M, _COARSER = 0.008, 1.3  # the first round's pixel, and its growth
 _SHAPE_COLUMNS, _SEEN, _SIZE = OPACITY + 1, SEEN_FROM.start, LOG_SCALE.start
-_read_gaussians, _read_blobs = group_reader(SHEEN.stop), plane_reader(PLANES)
+_read_gaussians, _read_blobs = group_reader(SEEN_FROM.stop), plane_reader(PLANES)
 _blob, _shape, _nobody = lanewise(blobs.blob), lanewise(blobs.shape), constants(_MOST_ERROR, 0.0, 0.0)
 
 
