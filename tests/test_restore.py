@@ -172,7 +172,7 @@ def test_a_true_colour_is_drawn_as_the_mean_of_its_noisy_photos(bench, degrade):
     dark = degrade(bench.clips.Row(0, bench.dark.sensed(card, white_e=1500)))[0]
     brightened, [remedy] = screen(dark, HELD_OUT, {"dark": False})
     true = bench.clips.encoded(card(None) / 16 / remedy.finding.weather["brightness"])[..., 1] / np.float32(255)
-    view = View(*[None] * 8, exposure=np.array([1.0, 1, 1, 0, 0, 0]), gap_colour=None)
+    view = View(*[None] * 8, exposure=np.array([1.0, 1, 1, 0, 0, 0]), gap_colour=None, thrift=0.0)
     (sensed, _), _ = remedy.degraded(view, (np.stack([true] * 4), true))
     shown = np.mean([capture.load() for capture in brightened.images["front"]], (0, 2, 3))[:24] / 255
     assert abs(sensed[1, :24, 0] - shown).mean() < 0.3 * abs(true[:24, 0] - shown).mean()

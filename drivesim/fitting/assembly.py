@@ -48,18 +48,20 @@ def assemble(evidence: Evidence, terrain: HeightField, visual: VisualFit, lidar:
     recording = replace(evidence.recording, findings=tuple(r.finding for r in evidence.remedies if r.finding))
     scene = Scene(recording, terrain, sky, ground, static, actors, exposures, lidar.responses())
 
-    # The photos have been brightened and cleared of particles, but fog is still in them. Blur would pass for a pattern.
-    weather = replace(recording, findings=tuple(found for found in recording.findings if found.name == "fog")).weather
-    sharp = not any(finding.name in ("blur", "resolution") for finding in recording.findings)
+    veils = tuple(remedy.finding for remedy in evidence.remedies if remedy.veils and remedy.finding)
+    weather = replace(recording, findings=veils).weather
+    sharp = not any(remedy.softens for remedy in evidence.remedies)
 
     def pairs(photos: list[Photo]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for photo in photos:
             state = WorldState(photo.time_s, scene.recording.ego, scene.tracks_at(photo.time_s))
             image = observe(scene, state, scene.rig.select([photo.camera.name]), weather).images[photo.camera.name]
+            ours, theirs = np.ascontiguousarray(image.transpose(2, 0, 1)), photo.planes
+            for remedy in evidence.remedies:
+                theirs = remedy.unsmoothed(photo, theirs, ours)
             if photo.body:  # no error there, and so no evidence
-                hidden = photo.body.hidden(photo.camera.width_px, photo.camera.height_px)
-                image[hidden] = photo.pixels[hidden]
-            yield np.ascontiguousarray(image.transpose(2, 0, 1)), photo.planes
+                np.copyto(ours, theirs, where=photo.body.hidden(photo.camera.width_px, photo.camera.height_px))
+            yield ours, theirs
 
     patterned = {}
     for name, exposure in exposures.items():

@@ -137,11 +137,10 @@ class VisualFit:
         parts = [trainee.gaussians.at(photo.time_s) for trainee in trainees]
         loss = _LOSS._replace(depth=_LOSS.depth * (1 - 0.7 * fraction))  # once surfaces are in place, it costs detail
         drawn, compared = (target.camera, poses, self._rates(photo)), (target.planes, target.depth_codes, loss)
-        view = View(photo, fraction, *drawn, *compared, self.exposure.setting(index), self.exposure.sky_colour)
+        view = View(photo, fraction, *drawn, *compared, self.exposure.setting(index), self.exposure.sky_colour, _THRIFT)
         for remedy in self.evidence.remedies:
             view = remedy.staged(view)
-        # It would open the sky's dome where that is hidden, and starve what a degradation hides.
-        thrift = [0.0 if node == SKY or self.evidence.remedies else _THRIFT for node in nodes]
+        thrift = [0.0 if node == SKY else view.thrift for node in nodes]  # or the dome opens where it is hidden
         drawing = draw_camera(view.camera, parts, view.poses, view.look, rates=view.rates, thrift=thrift)
         tone = self.exposure.tone(index, view.planes.shape[2], view.gap_colour)
         pulls = compare(view, (drawing.image, drawing.alpha), tone, self.evidence.remedies)

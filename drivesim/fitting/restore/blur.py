@@ -22,6 +22,8 @@ _HASTE = 5.0  # how much harder than the rest the detail that blur weakens is pu
 
 
 class Blur(Remedy):
+    softens = True
+
     def examined(self, evidence: Evidence) -> Evidence:
         self._fits: dict[str, PathFit] = {}
         self._numbers: dict[tuple[str, float], int] = {}  # of each photo, among its camera's
@@ -32,6 +34,9 @@ class Blur(Remedy):
         if self._fits:
             self._ego, self._tracks, self.finding = evidence.recording.ego, evidence.tracks, self._finding()
         return evidence
+
+    def staged(self, view: View) -> View:
+        return replace(view, thrift=0.0)  # it would outweigh the faint pull of blurred detail
 
     def degraded(self, view: View, drawn: Planes) -> tuple[Planes, PullBack]:
         camera, time_s, (sharp, alpha) = view.camera, view.photo.time_s, drawn

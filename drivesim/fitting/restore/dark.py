@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from drivesim.compute.buffers import scratch
+from drivesim.fitting.evidence import Photo
 from drivesim.fitting.restore.light import LINEAR
 from drivesim.fitting.restore.noise import Noise, denoised
 from drivesim.fitting.restore.remedy import Planes, PullBack, Remedy, View, changed, evenly
@@ -21,6 +22,8 @@ _NORMAL_LIGHT = 0.22  # of a well exposed street, metered as a mean of roots
 _HIGHLIGHTS = 0.98, 0.998  # quantiles
 _LEAST_FACTOR, _LEAST_LEVELS = 3.0, 3.0  # brighter and cleaner logs are left as they are
 _LEAST_HEIGHT_PX = 64  # in a smaller image no block is flat, and texture passes for noise
+_BURNT = 1.2  # standard deviations below white
+_COLOUR, _KNEE = 4.0, 0.2  # of the loss
 
 
 class Dark(Remedy):
@@ -46,8 +49,19 @@ class Dark(Remedy):
         )
         bias = noise.codes().mean(1) - np.arange(256)
         self._bias, self._slope = (bias / 255).astype(np.float32), (1 + np.gradient(bias)).astype(np.float32)
-        table = np.rint(255 * srgb_from_linear(np.minimum(LINEAR * factor, 1))).astype(np.uint8)
-        return replace(log, images=changed(log.images, lambda _, capture: denoised(table[capture.load()], levels)))
+        self._noisy = {(name, c.frame): c.load for name, found in log.images.items() for c in found}
+        self._table = table = np.rint(255 * srgb_from_linear(np.minimum(LINEAR * factor, 1))).astype(np.uint8)
+        # Noise pulls a burnt-out pixel below white, and the fit would then take it for one that is not.
+        burnt = np.where(np.arange(256) > 255 - _BURNT * levels, 255, np.arange(256)).astype(np.uint8)
+        cleaned = changed(log.images, lambda _, c: cv2.LUT(denoised(cv2.LUT(c.load(), table), levels), burnt))
+        return replace(log, images=cleaned)
+
+    def staged(self, view: View) -> View:
+        """Noise passes for structure, and is best averaged by least squares."""
+        return replace(view, loss=view.loss._replace(colour=_COLOUR, knee=_KNEE))
+
+    def unsmoothed(self, photo: Photo, theirs: np.ndarray, ours: np.ndarray) -> np.ndarray:
+        return np.stack(cv2.split(cv2.LUT(self._noisy[photo.key](), self._table)))
 
     def degraded(self, view: View, drawn: Planes) -> tuple[Planes, PullBack]:
         image, sensed = drawn[0], scratch(drawn[0].shape)

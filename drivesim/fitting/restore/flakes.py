@@ -1,4 +1,4 @@
-"""Finding snowflakes and rain streaks in an image: small, bright things that the images before and after lack."""
+"""Finding snowflakes and rain streaks in an image: small, bright things that its neighbours, or the scene, lack."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -9,6 +9,10 @@ import numpy as np
 _FLOW_WIDTH_PX = 320
 _WIDEST = 0.022  # of a particle, against the root of the image's area
 _FAINTEST = 10  # levels by which a particle outshines what is behind it
+_SPREAD = 0.0015  # likewise: over this, the errors of a fit average out and a particle does not
+_PLAIN, _ROUGH = 5.0, 4.0  # a particle stands out by so many levels, and so many times the fit's errors the other way
+_UNFLAGGED = 3.0  # times as much, where the images before and after gave no sign of one
+_LEAST_TRUST = 0.1  # so that a bright detail that is in every photo is still learned
 _NEAR = np.ones((3, 3), np.uint8)
 
 
@@ -48,6 +52,19 @@ def without_flakes(image: np.ndarray, others: Sequence[np.ndarray]) -> np.ndarra
     excess = cv2.cvtColor(cv2.subtract(image, cv2.max(surroundings, cv2.dilate(behind, _NEAR))), cv2.COLOR_RGB2GRAY)
     found = cv2.dilate((excess > _FAINTEST).astype(np.uint8), np.ones((5, 5), np.uint8))
     return cv2.copyTo(cv2.min(image, cv2.max(surroundings, behind)), found, image.copy())
+
+
+def trust(recorded: np.ndarray, low: np.ndarray, ours: np.ndarray) -> np.ndarray:
+    """float32 [height, width], from 1 down to where a small patch of the photo outshines our picture.
+
+    All three are uint8 planes, and `low` is from `without_flakes`.
+    """
+    excess = np.subtract(recorded.sum(0, np.int16), ours.sum(0, np.int16), dtype=np.float32) / 3
+    excess, reach = cv2.GaussianBlur(excess, (0, 0), _SPREAD * excess.size**0.5), _reach(excess)
+    usual = _PLAIN + _ROUGH * cv2.blur(np.maximum(-excess, 0), reach.shape)
+    excess = np.maximum(np.minimum(excess, cv2.morphologyEx(excess, cv2.MORPH_TOPHAT, reach)) / usual, 1)
+    flagged = cv2.dilate(cv2.subtract(recorded[1], low[1]), _NEAR) > 3
+    return np.where(flagged, np.maximum(2 - excess, _LEAST_TRUST), np.minimum(_UNFLAGGED / excess, 1))
 
 
 def flake_share(image: np.ndarray, others: Sequence[np.ndarray]) -> tuple[float, float]:

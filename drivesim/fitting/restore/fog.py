@@ -25,6 +25,8 @@ _MOST_KNOTS, _KNOT_INTERVAL_S = 12, 0.4  # of the airlight over time
 
 
 class Fog(Remedy):
+    veils = True
+
     def examined(self, evidence: Evidence) -> Evidence:
         least_per_m = VISIBLE_DEPTH / (_CLEAR_IF_NAMED_M if self.certain else _CLEAR_M)
         if not evidence.sweeps:
@@ -66,7 +68,8 @@ class Fog(Remedy):
         colour = (srgb_from_linear(self._shown[view.photo.key]) - offsets) / factors
         self._drawn[view.photo.key] = airlight = linear_from_srgb(colour)
         climate = Climate(Air(self._veil.per_m, airlight=airlight.tolist()))
-        return replace(view, look=view.look._replace(stage=Stage.FOGGED, climate=climate), gap_colour=colour)
+        look = view.look._replace(stage=Stage.FOGGED, climate=climate)
+        return replace(view, look=look, gap_colour=colour, thrift=0.0)  # thrift would starve what the fog hides
 
     def finished(self, evidence: Evidence, parts: list[Gaussians]) -> list[Gaussians]:
         assert self.finding

@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 
 from drivesim.compute.threads import parallel_map
-from drivesim.fitting.evidence import Evidence
+from drivesim.fitting.evidence import Evidence, Photo
 from drivesim.fitting.restore.clutter import cleared, is_cluttered
-from drivesim.fitting.restore.flakes import flake_share, without_flakes
+from drivesim.fitting.restore.flakes import flake_share, trust, without_flakes
 from drivesim.fitting.restore.remedy import Remedy, View, changed, evenly, nearest_training
 from drivesim.fitting.restore.smudges import Smudges
 from drivesim.logs.log import Capture, Log
@@ -20,8 +20,9 @@ _LEAST_SHARE, _LEAST_IF_EXPECTED = 0.006, 0.001  # of the clearer parts of an im
 _STREAKED = 0.5  # more than snow is
 # For each unit of the images' share that they fill. Rough, as a particle's looks depend on the light and the shutter.
 _SNOW_MM_H, _RAIN_MM_H, _LENS_DROPS = 40.0, 2000.0, 4.0
-_KNEE = 0.03  # of the loss: lower than usual, for the particles that are missed
+_KNEE = 0.05  # of the loss: lower than usual, for the particles that are missed
 _SMUDGED_WEIGHT = 0.02  # not 0, so that what is only ever seen through a smudge is still fitted
+_EARLY_VISITS, _MEND_EVERY = 8, 3  # to a photo: after the first few, our picture of it changes slowly
 
 
 class Particles(Remedy):
@@ -33,6 +34,7 @@ class Particles(Remedy):
         tried = [(capture.load(), beside) for name, capture in evenly(shots, 5) if (beside := others(name, capture))]
         share, streaked = np.median(parallel_map(lambda shot: flake_share(*shot), tried) or [(0, 0)], 0).tolist()
         self._recorded: dict[tuple[str, int], np.ndarray] = {}
+        self._mended: dict[tuple[str, int], tuple[int, np.ndarray]] = {}  # each photo's visits, and its last planes
         self._smudges, summary, weather = Smudges(), [], {}
         cluttered = self.certain or is_cluttered(log, held_out)
         falling = share > (_LEAST_IF_EXPECTED if cluttered else _LEAST_SHARE)
@@ -55,15 +57,28 @@ class Particles(Remedy):
         return replace(view, loss=view.loss._replace(knee=_KNEE)) if self._recorded else view
 
     def excused(self, view: View, ours: Callable[[], np.ndarray]) -> View:
-        """Where a particle may be, anything between the recorded image and the low guess of what it hides is right."""
         if not self._recorded:
             return view
-        picture, size_px = ours(), view.planes.shape[:0:-1]
-        recorded = cv2.split(cv2.resize(self._recorded[view.photo.key], size_px, interpolation=cv2.INTER_AREA))
-        planes = np.maximum(np.minimum(picture, recorded), view.planes)
-        cover = cv2.resize((1 - _SMUDGED_WEIGHT) * self._smudges.cover(view.photo, planes, picture), size_px)
-        pairs, clear = zip(picture, planes, strict=True), 1 - cover
-        return replace(view, planes=np.stack([cv2.blendLinear(a, b, cover, clear) for a, b in pairs]))
+        visits, planes = self._mended.get(view.photo.key, (0, view.planes))
+        if visits < _EARLY_VISITS or visits % _MEND_EVERY == 0 or planes.shape != view.planes.shape:
+            planes = self._mend(view.photo, view.planes, ours())
+        self._mended[view.photo.key] = visits + 1, planes
+        return replace(view, planes=planes)
+
+    def unsmoothed(self, photo: Photo, theirs: np.ndarray, ours: np.ndarray) -> np.ndarray:
+        return self._mend(photo, theirs, ours) if self._recorded else theirs
+
+    def _mend(self, photo: Photo, low: np.ndarray, ours: np.ndarray) -> np.ndarray:
+        """The photo as it was recorded, fading to our picture of it where a particle or a smudge seems to be."""
+
+        def faded(weights: np.ndarray) -> np.ndarray:
+            return np.stack([cv2.blendLinear(*pair, weights, 1 - weights) for pair in zip(theirs, ours, strict=True)])
+
+        size_px = ours.shape[:0:-1]
+        theirs = np.stack(cv2.split(cv2.resize(self._recorded[photo.key], size_px, interpolation=cv2.INTER_AREA)))
+        weights = trust(theirs, low, ours)
+        cover = self._smudges.cover(photo, faded(weights), ours)
+        return faded(cv2.resize(1 - (1 - _SMUDGED_WEIGHT) * cover, size_px) * weights)
 
     def finished(self, evidence: Evidence, parts: list[Gaussians]) -> list[Gaussians]:
         assert self.finding

@@ -38,6 +38,7 @@ class View:
     loss: Weights
     exposure: np.ndarray  # the photo's three gains and three offsets, which are applied after all remedies
     gap_colour: np.ndarray  # where no Gaussian is
+    thrift: float  # the weight of `pinhole.haziness`
     look: Look = AS_RECORDED
 
 
@@ -46,6 +47,9 @@ class Remedy:
 
     Only then are the other methods called. Each does nothing unless it is overridden.
     """
+
+    softens = False  # the photos' finest detail is lost, and with it the pattern of the sensor's mosaic
+    veils = False  # what it found is left in the photos, so a picture has to be rendered under it to match them
 
     def __init__(self, certain: bool) -> None:
         self.certain = certain  # the user has named it, so that the least sign of it counts
@@ -91,6 +95,10 @@ class Remedy:
     def finished(self, evidence: "Evidence", parts: list[Gaussians]) -> list[Gaussians]:
         """After training: the sky, the ground, the static world and each actor. It may still amend its `finding`."""
         return parts
+
+    def unsmoothed(self, photo: "Photo", theirs: np.ndarray, ours: np.ndarray) -> np.ndarray:
+        """A photo's uint8 planes with all the fine detail that its sensor gave, to find the mosaic's pattern in."""
+        return theirs
 
     def recorded(self, camera: str, exposure: Exposure) -> Exposure:
         """With what the scene is to keep of a camera's faults."""

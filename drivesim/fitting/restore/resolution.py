@@ -23,6 +23,8 @@ _DEPTH_WEIGHT = 0.1  # nearly every large pixel has a return, where few small on
 
 
 class Resolution(Remedy):
+    softens = True
+
     def examined(self, evidence: Evidence) -> Evidence:
         self._planes: dict[tuple[str, float], np.ndarray] = {}  # of each photo, at the sensor's own size
         self._times: dict[str, float] = {}  # by camera: how much finer than its photos it is seeded
@@ -67,7 +69,7 @@ class Resolution(Remedy):
         samples = int(np.clip(finest, 2, _MOST_TIMES)) if view.fraction > _FINEST_FROM else 2
         camera = view.photo.camera.resized(samples * width, samples * height)
         loss = view.loss._replace(depth=view.loss.depth * max(_DEPTH_WEIGHT, 1 / finest**2))
-        return replace(view, camera=camera, planes=planes, depth_codes=codes, loss=loss)
+        return replace(view, camera=camera, planes=planes, depth_codes=codes, loss=loss, thrift=0.0)
 
     def degraded(self, view: View, drawn: Planes) -> tuple[Planes, PullBack]:
         if view.camera.name not in self._times:

@@ -9,9 +9,9 @@ from drivesim.compute.formula import ramp
 from drivesim.fitting.evidence import Photo
 
 _CELLS = 7000  # in the grid of each photo
-_WINDOW, _FEWEST = 9, 4  # photos; drops come and go
+_WINDOW, _FEWEST = 15, 4  # photos; drops come and go
 _PLAIN = 4.0  # levels of error that even the plainest patch may have
-_SUSPECT, _SURE = 1.8, 2.8  # times the usual misfit
+_SUSPECT, _SURE = 1.5, 2.0  # times the usual misfit
 
 
 class Smudges:
@@ -30,7 +30,7 @@ class Smudges:
         )
         # Rich detail is hard to fit and so is excused, but a smudge is out of focus.
         error, detail = (
-            cv2.blur(cv2.absdiff(theirs, other), (5, 5))[::2, ::2].sum(2, np.float32) / 3
+            cv2.resize(cv2.blur(cv2.absdiff(theirs, other), (3, 3)), (width, height)).sum(2, np.float32) / 3
             for other in (ours, cv2.blur(theirs, (3, 3)))
         )
         misfits[photo.time_s] = error / (detail + _PLAIN)
@@ -40,7 +40,7 @@ class Smudges:
         lasting = cv2.blur(np.sort(near, 0)[len(near) // 3], (3, 3))
         cover = ramp(lasting / max(np.median(lasting), 0.1), _SUSPECT, _SURE).astype(np.float32)
         self._shares[photo.key] = float(cover.mean())
-        return cv2.dilate(cover, np.ones((3, 3)))
+        return cover
 
     @property
     def share(self) -> float:
