@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -18,6 +19,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import psutil
 
 
 def stored(path, frames, write=False):
@@ -50,18 +52,17 @@ def record(path, times, options):
 
 def reconstruct(path, times, options):
     import drivesim
-    from drivesim.jobs import Pool
 
-    spent_s, marks = Counter(), [("Starting", 0.0)]
+    spent_s, marks = Counter(), [("Starting", time.monotonic())]
 
     def progress(stage, _):
-        marks.append((stage.rpartition(": ")[2], time.process_time()))
+        marks.append((stage.rpartition(": ")[2], time.monotonic()))
 
     log, steps = stored(path, options.frames * times), options.steps
-    drivesim.reconstruct(log, steps=steps * times, holdout=8, pool=Pool(1), progress=progress).save(path)
+    drivesim.reconstruct(log, steps=steps * times, holdout=8, progress=progress).save(path)
     for (stage, from_s), (_, to_s) in pairwise(marks):
         spent_s[stage] += to_s - from_s
-    print(f"CPU seconds, {times} x:", ", ".join(f"{stage} {s:.1f}" for stage, s in spent_s.items()), file=sys.stderr)
+    print(f"Seconds, {times} x:", ", ".join(f"{stage} {s:.1f}" for stage, s in spent_s.items()), file=sys.stderr)
     return {"file_mb": path.stat().st_size / 1e6}
 
 
@@ -78,11 +79,11 @@ def drive(path, times, _):
     """Along the whole route, and along the demo's several times."""
     import gymnasium as gym
 
-    from drivesim.sim.agents import RouteFollower
+    from drivesim.sim.agents import Replay
 
     env, steps_s = gym.make("R3EDrive-v0", scene=path, sensors=["front", "lidar"], traffic="replay"), []
     for _ in range(max(3 // times, 1)):
-        (observation, info), follower = env.reset(seed=0), RouteFollower()
+        (observation, info), follower = env.reset(seed=0), Replay(env)
         while info["outcome"] == "driving":
             action, start_s = follower(observation), time.perf_counter()
             observation, *_, info = env.step(action)
@@ -98,7 +99,14 @@ JOBS = {job.__name__: job for job in (record, reconstruct, render, drive)}
 def measured(job, path, times, *more):
     start_s = time.monotonic()
     command = [sys.executable, __file__, *sys.argv[1:], *more, "--job", job, str(path), "--times", str(times)]
-    found = json.loads(subprocess.check_output(command))
+    with psutil.Popen(command, stdout=subprocess.PIPE) as process:
+        peak_bytes = 0
+        while process.poll() is None:  # with its workers, which its own peak leaves out
+            with suppress(psutil.Error):
+                peak_bytes = max(peak_bytes, sum(p.memory_info().rss for p in (process, *process.children(True))))
+            time.sleep(0.1)
+        found = json.loads(process.stdout.read())
+    found["peak_gb"] = max(found["peak_gb"], peak_bytes / 1e9)
     return found if job == "drive" else {"wall_s": time.monotonic() - start_s} | found
 
 
@@ -113,7 +121,7 @@ if __name__ == "__main__":
     if options.job:
         found = JOBS[options.job[0]](Path(options.job[1]), options.times, options)
         peak_gb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
-        print(json.dumps({"cpu_s": time.process_time(), "peak_gb": peak_gb} | found))
+        print(json.dumps({"peak_gb": peak_gb} | found))
         sys.exit()
     with tempfile.TemporaryDirectory() as folder:
         for job in JOBS:  # or the demo alone would pay for compiling the kernels

@@ -109,7 +109,7 @@ def test_coarse_levels_take_the_weather_as_fine_ones_do(wall, weather):
 def test_culling_changes_no_pixel(seed, lens):
     gaussians, camera = Gaussians.from_rows(cloud(seed, 30_000, 30, 0.05)), replace(CAMERA.resized(96, 60), **lens)
     from_world = pose(Rotation.random(rng=seed).as_matrix(), (1, 2, -3))
-    sight = Sight.of(camera, [camera])._replace(pixel_rad=0.0)
+    sight = Sight.of(camera, [camera])
     (piece,) = pieces(gaussians, None, sight, from_world, np.zeros((4, 4)))
     assert len(piece.chosen) < len(gaussians.groups)
     culled = draw_camera(camera, [gaussians], from_world[None], chosen=[piece.chosen])

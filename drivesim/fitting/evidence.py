@@ -1,5 +1,6 @@
 """A log's training data, in memory and aligned. Held-out measurements go no further than this file."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,6 +16,7 @@ from drivesim.fitting.movers.sweeps import on_ego
 from drivesim.fitting.restore.remedy import Remedy
 from drivesim.geometry.boxes import Track
 from drivesim.geometry.poses import invert, transform
+from drivesim.geometry.trajectory import all_at
 from drivesim.logs.log import Capture, Log
 from drivesim.scene.body import Body
 from drivesim.scene.graph import Recording
@@ -25,6 +27,7 @@ from drivesim.state.frame import Scan
 STATIC, EGO = -1, -2  # owners that are no actor
 _BOX_MARGIN_M = np.array([0.5, 0.4, 0.3])  # boxes are drawn tight, and miss mirrors, arms and bags
 _WHEEL_CLEARANCE_M = 0.12
+_FRINGE_M = 4.0  # an actor's shadow, the reach of its Gaussians, and its travel under a rolling shutter
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +78,18 @@ class Evidence:
     def present(self, time_s: float) -> list[int]:
         return [index for index, track in enumerate(self.tracks) if track.present(time_s)]
 
+    def in_sight(self, photo: Photo) -> dict[int, np.ndarray]:
+        """world_from_box of the tracks that are present, and not so far outside a photo that even their shadows are."""
+        left, top, right, bottom = photo.camera.field
+        inward = np.array([(1, 0, -left), (-1, 0, right), (0, 1, -top), (0, -1, bottom)])
+        inward = inward / np.linalg.norm(inward, axis=1, keepdims=True) @ photo.world_from_camera[:3, :3].T
+        if not (present := self.present(photo.time_s)):
+            return {}
+        poses = all_at([self.tracks[k].path for k in present], photo.time_s)
+        outside_m = ((photo.world_from_camera[:3, 3] - poses[:, :3, 3]) @ inward.T).max(1)
+        near = outside_m < [reach_m(self.tracks[k]) + _FRINGE_M for k in present]
+        return {k: pose for k, pose, shown in zip(present, poses, near, strict=True) if shown}
+
 
 def in_memory(log: Log) -> Log:
     """Read every capture now, so that a damaged one is found before any work is done."""
@@ -91,6 +106,11 @@ def belongs(track: Track, points_box_m: np.ndarray) -> np.ndarray:
     """Which points, given in a track's frame, are on it and not on the road beneath."""
     above_road = points_box_m[..., 2] > _WHEEL_CLEARANCE_M - track.size_m[2] / 2
     return above_road & (np.abs(points_box_m) < (track.size_m + _BOX_MARGIN_M) / 2).all(-1)
+
+
+def reach_m(track: Track) -> float:
+    """How far from its centre a point may be that `belongs` to it."""
+    return math.hypot(*(track.size_m + _BOX_MARGIN_M)) / 2
 
 
 def gather(log: Log, held_out: frozenset[int], aligned: Alignment | None = None) -> Evidence:
@@ -136,9 +156,10 @@ def _place(scan: Scan, lidar: Lidar, time_s: float, recording: Recording, tracks
     for index, track in enumerate(tracks):
         if track.present(time_s):
             middle_m = track.path.at(time_s)[:3, 3]
-            reach_m = max(track.size_m) + np.linalg.norm(track.path.velocity_m_s(time_s)) * lidar.period_s
-            near = np.flatnonzero((abs(x_m - middle_m[0]) < reach_m) & (abs(y_m - middle_m[1]) < reach_m))
-            near = near[owners[near] == STATIC]
+            span_m = reach_m(track) + np.linalg.norm(track.path.velocity_m_s(time_s)) * lidar.period_s
+            near = np.flatnonzero((abs(x_m - middle_m[0]) < span_m) & (abs(y_m - middle_m[1]) < span_m))
+            if not len(near := near[owners[near] == STATIC]):
+                continue
             columns, which = np.unique(column[near], return_inverse=True)
             local_m = transform(invert(track.path.at(times_s[columns]))[which], points_m[near])
             inside = belongs(track, local_m)

@@ -96,18 +96,17 @@ class VisualFit:
         self._gardener = gardener
         gardener.lift_shadows(self.nodes[GROUND])
         self._targets = parallel_map(lambda photo: _targets(evidence, photo), evidence.photos)
-        self._views = [self.view(photo) for photo in evidence.photos]
+        self._views = [(*self.view(photo), self._rates(photo)) for photo in evidence.photos]
 
     def view(self, photo: Photo) -> tuple[list[int], np.ndarray]:
-        """The nodes that exist at a photo's time, and their poses."""
-        present = self.evidence.present(photo.time_s)
-        actors = [self.evidence.tracks[index].path.at(photo.time_s) for index in present]
-        bodies = [FIRST_ACTOR + index for index in present]
+        """The nodes that a photo may show, and their poses."""
+        shown = self.evidence.in_sight(photo)
+        bodies, actors = [FIRST_ACTOR + index for index in shown], list(shown.values())
         shadows = [body + len(self.evidence.tracks) for body in bodies]
         return [*range(FIRST_ACTOR), *bodies, *shadows], part_poses(photo.world_from_camera, actors + actors)
 
     def _rates(self, photo: Photo) -> np.ndarray | None:
-        paths = [self.evidence.tracks[index].path for index in self.evidence.present(photo.time_s)]
+        paths = [self.evidence.tracks[index].path for index in self.evidence.in_sight(photo)]
         return part_rates(photo.camera, self.evidence.recording.ego, paths + paths, photo.time_s)
 
     def run(self, fractions: Iterable[float], rng: np.random.Generator, device: str | None = None) -> None:
@@ -132,11 +131,11 @@ class VisualFit:
         fetch(unknowns)
 
     def _step(self, index: int, fraction: float, passes: float) -> None:
-        photo, (nodes, poses) = self.evidence.photos[index], self._views[index]
+        photo, (nodes, poses, pose_rates) = self.evidence.photos[index], self._views[index]
         target, trainees = self._targets[index][fraction >= _HALF_SIZE_UNTIL], [self.nodes[node] for node in nodes]
         parts = [trainee.gaussians.at(photo.time_s) for trainee in trainees]
         loss = _LOSS._replace(depth=_LOSS.depth * (1 - 0.7 * fraction))  # once surfaces are in place, it costs detail
-        drawn, compared = (target.camera, poses, self._rates(photo)), (target.planes, target.depth_codes, loss)
+        drawn, compared = (target.camera, poses, pose_rates), (target.planes, target.depth_codes, loss)
         view = View(photo, fraction, *drawn, *compared, self.exposure.setting(index), self.exposure.sky_colour, _THRIFT)
         for remedy in self.evidence.remedies:
             view = remedy.staged(view)

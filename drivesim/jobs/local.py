@@ -26,9 +26,7 @@ _START = "import signal; signal.signal(signal.SIGINT, lambda *_: 0); from drives
 
 
 def room(count: int, needs: Needs) -> float:
-    """For how many workers. Two cores are left to one process, whose kernels use both."""
-    if _cores() <= 2:
-        return 1
+    """For how many workers."""
     return min(_cores() / needs.cores, _free_bytes() / needs.memory_bytes, count * needs.seconds / _LEAST_WORK_S)
 
 

@@ -29,6 +29,7 @@ _POSES, _SCENE = "poses.npz", "stretch.scene"
 _ALIGNING, _FITTING = 0.05, 0.94  # of the progress
 _JOINING_S = 1.0  # for each stretch: to read it, and to copy it twice
 _BASE_BYTES, _BYTES_PER_PIXEL, _BYTES_PER_RAY = 1e9, 10, 80
+_ALIGNING_MEMORY, _ALIGNING_S_PER_FRAME = 0.7, 0.2  # the first as a share of fitting's
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +66,8 @@ def fit_long(
     contents = parallel_map(fingerprint, logs) if kept else [""] * len(logs)
     memory_bytes = max(_memory_bytes(settings.scaled(own)) for own in logs)
     needs = Needs(memory_bytes if settings.device == "cpu" else UNKNOWN, seconds=60.0)
+    # Much of that is Python, so a process for each core is quicker than threads.
+    aligning = Needs(_ALIGNING_MEMORY * memory_bytes, _ALIGNING_S_PER_FRAME * len(logs[0].frames), cores=1)
 
     def reporter(before: float, share: float) -> Report:
         return lambda stage, done: budget.report(stage, before + share * done)
@@ -72,7 +75,7 @@ def fit_long(
     with nullcontext(kept) if kept else checkpoints(None) as folder:
         keys = [(own, replace(task.settings, steps=0, seed=0)) for own, task in zip(contents, tasks, strict=True)]
         jobs = [Job(f"{task.name}, poses", task, key) for task, key in zip(tasks, keys, strict=True)]
-        results = pool.map(_align, jobs, folder, needs, reporter(0, _ALIGNING))
+        results = pool.map(_align, jobs, folder, aligning, reporter(0, _ALIGNING))
         scaled = settings.scaled(log)
         joined = join_alignments(scaled, [load_alignment(own / _POSES, scaled.rig) for own in results], starts_s)
 

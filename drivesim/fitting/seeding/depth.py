@@ -27,16 +27,15 @@ def beam_gap_px(evidence: Evidence, camera: Camera) -> int:
 def lidar_depth(evidence: Evidence, photo: Photo, camera: Camera, sweeps: int) -> np.ndarray:
     """Inverse depth at the pixels that the nearest sweeps hit, and 0 elsewhere."""
     inverse = np.zeros((camera.height_px, camera.width_px), np.float32)
-    camera_from_world = invert(photo.world_from_camera)
+    camera_from_world, actors = invert(photo.world_from_camera), evidence.in_sight(photo)
     for sweep in sorted(evidence.sweeps, key=lambda sweep: abs(sweep.time_s - photo.time_s))[:sweeps]:
         points_m = transform(camera_from_world.astype(np.float32), sweep.points_m)
         points_m[sweep.owners != STATIC] = 0
         on_actors = np.flatnonzero(sweep.owners >= 0)
-        for index in evidence.present(photo.time_s):
-            own = on_actors[sweep.owners[on_actors] == index]
-            points_m[own] = transform(
-                camera_from_world @ evidence.tracks[index].path.at(photo.time_s), sweep.points_m[own]
-            )
+        owners = sweep.owners[on_actors]
+        for index, world_from_box in actors.items():
+            own = on_actors[owners == index]
+            points_m[own] = transform(camera_from_world @ world_from_box, sweep.points_m[own])
         if camera.readout_s:
             _move_to_readout(points_m, evidence, photo, sweep)
         points_m = points_m[points_m[:, 2] > 0.5]
@@ -51,7 +50,7 @@ def lidar_depth(evidence: Evidence, photo: Photo, camera: Camera, sweeps: int) -
 
 def _move_to_readout(points_m: np.ndarray, evidence: Evidence, photo: Photo, sweep: Sweep) -> None:
     """Move a sweep's points, given in the camera's frame, on to when their lines of the photo were read."""
-    camera, present = photo.camera, evidence.present(photo.time_s)
+    camera, present = photo.camera, evidence.in_sight(photo)
     rates = part_rates(camera, evidence.recording.ego, [evidence.tracks[k].path for k in present], photo.time_s)
     assert rates is not None
     for owner, rate in zip([STATIC, *present], rates[-1 - len(present) :], strict=True):

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from drivesim.compute.threads import parallel_map
-from drivesim.fitting.evidence import Evidence, Photo, belongs
+from drivesim.fitting.evidence import Evidence, Photo, belongs, reach_m
 from drivesim.fitting.seeding.depth import dense_depth, lidar_depth, sky_mask
 from drivesim.geometry.boxes import VEHICLES, Track
 from drivesim.geometry.ground import HeightField
@@ -94,14 +94,15 @@ def _seed(
     depths_m = 1 / key.inverse_depth.ravel()
     world_from_node = {GROUND: np.eye(4), STATIC: np.eye(4)}
     nodes = np.full(len(rays), STATIC)
-    for index in evidence.present(photo.time_s):
-        track = evidence.tracks[index]
-        world_from_node[FIRST_ACTOR + index] = track.path.at(photo.time_s)
-        box_from_world = invert(world_from_node[FIRST_ACTOR + index])
-        start_m, steps = transform(box_from_world, eye_m), rays @ box_from_world[:3, :3].T
+    units = rays / np.linalg.norm(rays, axis=1, keepdims=True)
+    for index, world_from_box in evidence.in_sight(photo).items():
+        track, world_from_node[FIRST_ACTOR + index] = evidence.tracks[index], world_from_box
+        box_from_world, towards_m = invert(world_from_box), world_from_box[:3, 3] - eye_m
+        near = np.flatnonzero((units @ towards_m) ** 2 > towards_m @ towards_m - reach_m(track) ** 2)
+        start_m, steps = transform(box_from_world, eye_m), rays[near] @ box_from_world[:3, :3].T
         if track.label in VEHICLES:
-            depths_m = _stopped_by_body(track, start_m, steps, depths_m)
-        nodes[belongs(track, start_m + steps * depths_m[:, None])] = FIRST_ACTOR + index
+            depths_m[near] = _stopped_by_body(track, start_m, steps, depths_m[near])
+        nodes[near[belongs(track, start_m + steps * depths_m[near, None])]] = FIRST_ACTOR + index
     points_m = eye_m + rays * depths_m[:, None]
     if grid.readout_s:  # each line was seen from its own place
         offsets_s = grid.offsets_s(grid.pixel_centres_px()).ravel()

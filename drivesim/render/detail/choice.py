@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -9,13 +10,15 @@ import numpy as np
 
 from drivesim.compute.jit import kernel
 from drivesim.compute.simd import LANES
-from drivesim.render.detail.merging import LEVELS, RUN_GROUPS, coarsen
+from drivesim.render.detail.merging import LEVELS, RUN_GROUPS, Levels, coarsen
 from drivesim.scene.gaussians import LOG_SCALE, MEAN, OPACITY, Gaussians
 from drivesim.sensors.camera import Camera
 
 _SPARE_PX = 4  # for the splats' own blur
-# Pixels count as this much of their size: at the log's resolution, where nothing may show, and at a fifth of it.
-_STRICT, _LAX = 0.4, 1.5
+# Pixels that are so many times as large as the log's count as so much of their size. With finer ones, too little would
+# merge to pay for the copies' memory.
+_COARSENESS, _LAXNESS = (1.2, 5.0), (0.45, 1.5)
+_NO_LEVELS = Levels(np.empty(0), np.empty((0, LEVELS + 1), np.int32), np.empty((0, LEVELS), np.float32))
 
 
 class Piece(NamedTuple):
@@ -28,7 +31,7 @@ class Sight(NamedTuple):
     """A cone about a camera's axis that holds all that it sees."""
 
     half_angle_rad: float
-    pixel_rad: float
+    pixel_rad: float  # 0 draws every Gaussian
     flat: float  # 1 if, as on a plane, pixels get finer toward the edge
 
     @classmethod
@@ -37,7 +40,7 @@ class Sight(NamedTuple):
         corner_rad = math.atan(math.hypot(max(-left, right), max(-top, bottom)))
         half_rad = camera.fisheye.field_rad / 2 if camera.fisheye else corner_rad
         coarseness = min((own.fx_px for own in logged), default=focal_px) / focal_px
-        laxness = float(np.interp(coarseness, (1, 5), (_STRICT, _LAX)))
+        laxness = float(np.interp(coarseness, _COARSENESS, _LAXNESS, left=0.0))
         return cls(
             half_rad + _SPARE_PX / min(camera.fx_px, camera.fy_px), laxness / focal_px, float(not camera.fisheye)
         )
@@ -52,8 +55,7 @@ class _Detail:
         reach_m = 3.4 * np.exp(np.maximum.reduceat(groups[:, LOG_SCALE], firsts).max((1, 2)))
         # Each run's means lie in a box: its middle and half its size. Its Gaussians reach so far beyond.
         self.boxes_m = np.column_stack([(low_m + high_m) / 2, (high_m - low_m) / 2 + moves_m, reach_m]).astype(float)
-        coarse, self.starts, self.pixels_m = coarsen(gaussians, groups, OPACITY + 1)
-        self.coarse = Gaussians(coarse, LANES * len(coarse), gaussians.deformation, gaussians.setback_m)
+        self.coarse: tuple[Gaussians, Levels] | None = None
         self.matte: np.ndarray | None = None
 
 
@@ -68,11 +70,14 @@ def pieces(
         return []
     if (detail := _known.get(gaussians)) is None:
         detail = _known[gaussians] = _Detail(gaussians)
-    if matte is not None and detail.matte is None:
+    if sight.pixel_rad and detail.coarse is None:
+        levels = coarsen(gaussians, gaussians.groups, OPACITY + 1)
+        detail.coarse = replace(gaussians, groups=levels.groups, count=LANES * len(levels.groups)), levels
+    if sight.pixel_rad and matte is not None and detail.matte is None:
         detail.matte = coarsen(gaussians, matte, 0).groups[:, OPACITY + 1 :].copy()
-    runs = detail.boxes_m, detail.starts, detail.pixels_m, len(gaussians.groups)
-    fine, coarse = _choose(*runs, camera_from_part, change, *sight)
-    found = Piece(gaussians, fine, matte), Piece(detail.coarse, coarse, None if matte is None else detail.matte)
+    merged, (_, starts, pixels_m) = detail.coarse or (gaussians, _NO_LEVELS)
+    fine, coarse = _choose(detail.boxes_m, starts, pixels_m, len(gaussians.groups), camera_from_part, change, *sight)
+    found = Piece(gaussians, fine, matte), Piece(merged, coarse, None if matte is None else detail.matte)
     return [piece for piece in found if len(piece.chosen)]
 
 
@@ -104,7 +109,7 @@ def _choose(
         if radius_m < range_m and off_axis_rad - math.asin(radius_m / range_m) > half_angle_rad:
             continue
         pixel_m, level = math.sqrt(gap2_m2) * pixel_rad * math.cos(flat * min(off_axis_rad, half_angle_rad)), 0
-        while level < LEVELS and pixels_m[run, level] <= pixel_m:
+        while pixel_m and level < LEVELS and pixels_m[run, level] <= pixel_m:
             level += 1
         first, last, which = run * RUN_GROUPS, min((run + 1) * RUN_GROUPS, groups), min(level, 1)
         if level:

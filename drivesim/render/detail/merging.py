@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drivesim.compute.buffers import scratch
 from drivesim.compute.formula import Value, Values, constants, lanewise
 from drivesim.compute.jit import inline, kernel
 from drivesim.compute.simd import LANES, group_reader, plane_reader, write_group, write_planes
@@ -39,7 +38,7 @@ def coarsen(gaussians: Gaussians, payload: np.ndarray, first_column: int) -> Lev
     sizes, pixels_m = np.zeros((runs, LEVELS), np.int32), np.full((runs, LEVELS), np.inf, np.float32)
 
     def merge(span: tuple[int, int]) -> np.ndarray:
-        made = scratch(((span[1] - span[0]) * _ROOM, _SHAPE_COLUMNS + payload.shape[1] - first_column, LANES))
+        made = np.empty(((span[1] - span[0]) * _ROOM, _SHAPE_COLUMNS + payload.shape[1] - first_column, LANES), "f4")
         return made[: _merge_runs(*span, gaussians.groups, gaussians.count, payload, made, sizes, pixels_m)]
 
     groups = np.concatenate(parallel_map(merge, spans(runs, 16)))
