@@ -136,6 +136,19 @@ def test_a_mover_that_a_stretch_hardly_saw_is_drawn_from_another_when_the_ego_is
     assert waiting.count == best.count > 4 * on_time.count
 
 
+def test_a_far_car_that_is_part_of_the_scenery_is_drawn_only_once_it_has_moved(log, tmp_path, monkeypatch):
+    monkeypatch.setattr("drivesim.fitting.long.poses.PARKED_WITHIN_M", 12.0)
+    scene = in_stretches(log, tmp_path, steps=0)
+    env = gym.make("R3EDrive-v0", scene=scene, sensors=[]).unwrapped
+    env.reset(seed=0)
+    state, (own, *_, last) = env.world_state, scene.stretches.records
+    others = last.actors.keys() - own.actors.keys()
+    far = next(t for t in state.actors if t.name in others and scene.actors[t.name].parked)
+    assert far not in scene.near(state)[0].state.actors
+    moved = replace(far, path=far.path.attached(pose(translation_m=(0, 1, 0))))
+    assert scene.near(replace(state, actors=(moved,)))[0].state.actors == (moved,)
+
+
 def test_a_frame_does_not_depend_on_what_is_loaded(scene, path):
     state, fresh = at_border(scene), Scene.load(path)
     assert not fresh.stretches.loaded.recent

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from drivesim.compute.buffers import scratch
 from drivesim.compute.simd import LANES
 from drivesim.compute.threads import parallel_map
 from drivesim.scene.coding.columns import COARSEST, FINEST, POINT, Decoder, Encoder, exponents, fixed_point
@@ -57,7 +58,8 @@ def _shared(found: dict[Code, np.ndarray], family: int) -> tuple[np.ndarray, int
 
 def decode_set(blocks: Sequence[memoryview], shape: tuple[int, ...], dtype: np.dtype) -> Gaussians:
     count, columns = shape
-    groups, layout = np.empty((-(-count // LANES), columns, LANES), dtype), LAYOUTS[columns]
+    # From the pool, or the stretches of a long drive would leave holes all over the heap.
+    groups, layout = scratch((-(-count // LANES), columns, LANES), dtype), LAYOUTS[columns]
     if len(blocks) != -(-len(groups) // _BLOCK_GROUPS):
         raise ValueError("it has the wrong number of blocks")
 

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 from drivesim.errors import InputError
+from drivesim.geometry.trajectory import all_at
 from drivesim.scene.graph import Near, Node, Scene
 from drivesim.scene.stretches.shelf import KINDS, Shelf
 from drivesim.scene.stretches.way import Choice
@@ -12,22 +13,26 @@ from drivesim.state.world import WorldState
 _DRAWN_WITHIN_M = 200.0  # of the ego, for actors that are not part of the stretch
 _GOOD_ENOUGH = 0.25  # of an actor's best look
 _ON_SCHEDULE_S = 1.0
+_UNMOVED_M = 0.3
 
 
 def near(scene: Scene, shelf: Shelf, state: WorldState) -> list[Near]:
     """The stretch that comes next starts loading."""
-    world_from_ego = state.ego.at(state.time_s)
-    eye_m, found = world_from_ego[:3, 3].tolist(), []
+    world_from_ego, *poses = all_at([state.ego, *(track.path for track in state.actors)], state.time_s)
+    places_m, found = [pose[:3, 3].tolist() for pose in (world_from_ego, *poses)], []
     for choice in shelf.way.choose(world_from_ego, state.time_s):
         loading = shelf.ask(choice.stretch)
         if choice.weight:
-            found.append(_plain(scene, shelf, state, eye_m, choice, loading.result()))
+            found.append(_plain(scene, shelf, state, places_m, choice, loading.result()))
     return found
 
 
-def _plain(scene: Scene, shelf: Shelf, state: WorldState, eye_m: list[float], choice: Choice, own: Scene) -> Near:
+def _plain(
+    scene: Scene, shelf: Shelf, state: WorldState, places_m: list[list[float]], choice: Choice, own: Scene
+) -> Near:
+    """`places_m` are the ego's and then each actor's."""
     actors, drawn = dict(scene.actors), []
-    for track in state.actors:
+    for track, place_m in zip(state.actors, places_m[1:], strict=True):
         if (actor := actors.get(name := track.name)) is None:
             raise InputError(f"the scene has no actor named {name}")
         unedited = shelf.gave(name, actor.node)
@@ -37,9 +42,9 @@ def _plain(scene: Scene, shelf: Shelf, state: WorldState, eye_m: list[float], ch
             good = (as_logged or shelf.share_seen(name, kind, choice.stretch) > _GOOD_ENOUGH for kind in KINDS)
             nodes = [own.actors[name].node if enough else actor.node for enough in good]
             actors[name] = replace(actor, node=Node(nodes[0].visual, nodes[1].lidar))
-        elif unedited and actor.parked and track is actor.track:
+        elif unedited and actor.parked and math.dist(place_m, actor.track.path.positions_m[0]) < _UNMOVED_M:
             continue  # out of sight, or so far off that it is part of the scenery
-        elif math.dist(track.path.at(state.time_s)[:3, 3], eye_m) > _DRAWN_WITHIN_M:
+        elif math.dist(place_m, places_m[0]) > _DRAWN_WITHIN_M:
             continue
         drawn.append(track)
     # Exposure answers the place, and not the clock.
