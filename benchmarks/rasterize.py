@@ -26,18 +26,26 @@ def times_ms(rows):
         with torch.no_grad():
             drivesim.rasterize(*parts, *view)
 
+    upstream = torch.ones(1, HEIGHT, WIDTH, 3), torch.ones(1, HEIGHT, WIDTH, 1)
+
     def forward_backward():
+        """From given gradients of the image, as the yardstick does."""
+        torch.autograd.grad(drivesim.rasterize(*parts, *view)[:2], parts, upstream)
+
+    def through_a_loss():
+        """After the sums, torch's own threads spin for a few milliseconds on the same cores."""
         colours, alphas, _ = drivesim.rasterize(*parts, *view)
         torch.autograd.grad(colours.sum() + alphas.sum(), parts)
 
-    return {"forward": median_ms(forward), "forward_backward": median_ms(forward_backward)}
+    return {job.__name__: median_ms(job) for job in (forward, forward_backward, through_a_loss)}
 
 
 def both_ms(seed, count):
     """Our times, and the yardstick's if it is there."""
     yardstick = load_yardstick()
     rows = yardstick.street(seed, count) if yardstick else cloud(seed, count)
-    return times_ms(rows), yardstick.times_ms(rows) if yardstick else {}
+    ours, theirs = times_ms(rows), yardstick.times_ms(rows) if yardstick else {}
+    return ours, theirs and theirs | {"through_a_loss": theirs["forward_backward"]}
 
 
 if __name__ == "__main__":

@@ -137,7 +137,7 @@ def test_a_mover_that_a_stretch_hardly_saw_is_drawn_from_another_when_the_ego_is
 
 
 def test_a_far_car_that_is_part_of_the_scenery_is_drawn_only_once_it_has_moved(log, tmp_path, monkeypatch):
-    monkeypatch.setattr("drivesim.fitting.long.poses.PARKED_WITHIN_M", 12.0)
+    monkeypatch.setattr("drivesim.fitting.long.poses.PARKED_WITHIN_M", 7.0)
     scene = in_stretches(log, tmp_path, steps=0)
     env = gym.make("R3EDrive-v0", scene=scene, sensors=[]).unwrapped
     env.reset(seed=0)

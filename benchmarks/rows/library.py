@@ -23,7 +23,8 @@ def rasterize(inputs, count, most):
     from rasterize import both_ms
 
     ours, theirs = both_ms(inputs.seed, count := inputs.count(count, count // 100))
-    for name, work in (("forward", "forward"), ("forward_backward", "with gradients")):
+    works = {"forward": "forward", "forward_backward": "with gradients", "through_a_loss": "with a loss in torch too"}
+    for name, work in works.items():
         yield Figure(f"{count:,} Gaussians, {work}", ours[name], "ms")
         if theirs:
             yield Figure("  over the yardstick's time for the same", ours[name] / theirs[name], "times", most)

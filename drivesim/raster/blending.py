@@ -13,14 +13,17 @@ from drivesim.compute.formula import LN_2, Value, Values, constants, lanewise, p
 from drivesim.compute.jit import kernel
 from drivesim.compute.records import record_reader
 from drivesim.compute.simd import LANES, plane_reader, prefetch, scalar_reader, totals, write_planes
-from drivesim.raster.blocks import BLOCKS, Rays, blocks_within, place, tile_window, untile
+from drivesim.raster.blocks import BLOCKS, Rays, blocks_within, tile_up, tile_window, untile
 from drivesim.raster.tiles import ROW, TILE_BLOCKS, TILE_PX, Lists, next_tile, sort_list
 
 MIN_ALPHA = 1 / 255
 MAX_ALPHA = 0.999
-_BATCH = 48  # rows are copied a batch at a time, while the next batch is fetched
-_AHEAD = 16  # going back, how many rows are being fetched
+_BATCH, _BACK_BATCH = 48, 32  # splats at a time, while the next batch is fetched
+_ALPHAS = _BACK_BATCH * ROW * LANES  # going back, a batch holds its splats' sums and from here their alphas
 _read_plane, _read_row, _read_rows = plane_reader(1), scalar_reader(ROW), record_reader(ROW)
+_read_two = plane_reader(2)
+_of_alpha = lanewise(lambda state: (1.0, (state[0] - 1) * state[1]), "of_alpha")
+_of_channel = lanewise(lambda state, pull: (1.0, state[1] + state[0] * pull[0]), "of_channel")
 
 
 def _alpha(log_alpha: Value) -> Value:
@@ -29,6 +32,29 @@ def _alpha(log_alpha: Value) -> Value:
     for coefficient in (1.0530483e-4, 3.7472676e-3, 8.6639729e-2, 1.0):
         root = root * log_alpha + coefficient
     return ((root**2) ** 2) ** 2
+
+
+@kernel
+def _begin_unblending(
+    state: np.ndarray,
+    size: int,
+    results: tuple[np.ndarray, np.ndarray],
+    pulls: tuple[np.ndarray, np.ndarray],
+    window: tuple[int, ...],
+) -> None:
+    """Fill each block with its transmittance, what its loss owes to all that lies behind, and its channels' pulls."""
+    if window[2] < TILE_PX or window[3] < TILE_PX:
+        state[:] = 0
+    tile_up(state, 0, size, results[1], window)
+    tile_up(state, LANES, size, pulls[1], window)
+    for at in range(0, BLOCKS * size, size):
+        write_planes(state, at, LANES, _of_alpha(_read_two(state, at, LANES)))
+    for c in range(len(results[0])):
+        tile_up(state, 0, size, results[0][c], window)
+        tile_up(state, (2 + c) * LANES, size, pulls[0][c], window)
+        for at in range(0, BLOCKS * size, size):
+            pull = _read_plane(state, at + (2 + c) * LANES, 0)
+            write_planes(state, at, LANES, _of_channel(_read_two(state, at, LANES), pull))
 
 
 @dataclass(frozen=True)
@@ -50,29 +76,33 @@ class Blender:
     # (row's gradients, weight) -> further sums, kept after the gradients
     statistics: Callable[[Values, Value], Values] = lambda gradients, weight: ()
 
-    def step(self, transmittance: Value, log_alpha: Value) -> tuple[Value, Value, Value]:
-        """A splat's alpha and weight, and the transmittance behind it."""
+    def alpha(self, log_alpha: Value) -> Value:
         capped = np.minimum(log_alpha, math.log2(MAX_ALPHA)) if self.like_gsplat else log_alpha
-        alpha = np.where(log_alpha >= math.log2(self.min_alpha), _alpha(capped), 0.0)
+        return np.where(log_alpha >= math.log2(self.min_alpha), _alpha(capped), 0.0)
+
+    def step(self, transmittance: Value, alpha: Value) -> tuple[Value, Value]:
+        """A splat's weight, and the transmittance behind it."""
         weight = alpha * transmittance
         behind = transmittance - weight
         if self.like_gsplat:  # the sign marks a finished pixel
             still_open = behind > self.min_transmittance
-            return alpha, np.where(still_open, weight, 0.0), np.where(still_open, behind, -abs(transmittance))
-        return alpha, weight, behind
+            return np.where(still_open, weight, 0.0), np.where(still_open, behind, -abs(transmittance))
+        return weight, behind
 
     def blend(self, state: Values, row: Values, ray: Values) -> Values:
         log_alpha, values = self.hit(row, ray)
-        _, weight, behind = self.step(state[0], log_alpha)
+        weight, behind = self.step(state[0], self.alpha(log_alpha))
         sums = [total + weight * value for total, value in zip(state[1:], values, strict=False)]
         if self.median:
             sums.append(np.where((state[0] > 0.5) & (weight > 0), values[0], state[-1]))
         return behind, *sums
 
-    def unblend(self, state: Values, sums: Values, row: Values, ray: Values, pulls: Values) -> tuple[Values, Values]:
+    def unblend(
+        self, state: Values, sums: Values, row: Values, ray: Values, pulls: Values, alpha: Value
+    ) -> tuple[Values, Values]:
         """Also front to back: what lies behind a splat is the pixel's final value less what has been passed."""
         log_alpha, values = self.hit(row, ray)
-        alpha, weight, behind = self.step(state[0], log_alpha)
+        weight, behind = self.step(state[0], alpha)
         own = sum((pull * value for pull, value in zip(pulls[1:], values[1:], strict=True)), pulls[0] * values[0])
         own *= weight
         rest = state[1] - own
@@ -124,7 +154,7 @@ class Blender:
                 if tile >= len(rays):
                     break
                 sort_list(starts[0, tile], starts[-1, tile], splats, *sorting)
-                left, top, width, height = tile_window(tile, alpha)
+                left, top, width, height = window = tile_window(tile, alpha)
                 for block in range(BLOCKS):
                     write_planes(state, block * state_size, LANES, blank())
                 open_blocks, end = blocks_within(width, height), starts[-1, tile]
@@ -156,9 +186,9 @@ class Blender:
                     open_blocks &= ~closed
                 for block in range(BLOCKS):
                     write_planes(state, block * state_size, 0, opacity(_read_plane(state, block * state_size, 0)))
-                untile(state, 0, state_size, alpha, left, top, width, height)
+                untile(state, 0, state_size, alpha, window)
                 for c in range(outputs):
-                    untile(state, (c + 1) * LANES, state_size, image[c], left, top, width, height)
+                    untile(state, (c + 1) * LANES, state_size, image[c], window)
 
         return kernel(blend_tiles, self.name)
 
@@ -166,9 +196,10 @@ class Blender:
     def backward(self) -> Callable[..., None]:
         unblend, channels, rays_size = lanewise(self.unblend, self.name), self.channels, self.ray_planes * LANES
         read_state, read_pulls, read_ray = plane_reader(2), plane_reader(channels), plane_reader(self.ray_planes)
+        alpha_of = lanewise(lambda row, ray: (self.alpha(self.hit(row, ray)[0]),), f"alpha_{self.name}")
         state_size = (2 + channels) * LANES
         sums_size = self.learned + len(self.statistics([0.0] * ROW, 0.0))
-        zeros = constants(*(0.0,) * sums_size)
+        zeros, read_sums = constants(*(0.0,) * sums_size), plane_reader(sums_size)
 
         def unblend_tiles(
             turn: np.ndarray,
@@ -176,48 +207,58 @@ class Blender:
             rows: np.ndarray,
             rays: Rays,
             state: np.ndarray,
+            batch: np.ndarray,
             results: tuple[np.ndarray, np.ndarray],
             pulls: tuple[np.ndarray, np.ndarray],
             found: tuple[np.ndarray, np.ndarray, np.ndarray],
         ) -> None:
             starts, splats, drawn = lists
             order, live, by_entry = found
+            ranks = np.empty(_BACK_BATCH, np.uint64)  # of those in a batch that were drawn
             tile = int64(-1)
             for _ in range(len(rays)):
                 tile = next_tile(turn, tile, len(rays))
                 if tile >= len(rays):
                     break
-                left, top, width, height = tile_window(tile, results[1])
-                if width < TILE_PX or height < TILE_PX:
-                    for at in range(BLOCKS * state_size):
-                        state[at] = 0
-                for y in range(uint64(height)):
-                    for x in range(uint64(width)):
-                        at, row_px, column_px = place(x, y, state_size), uint64(top) + y, uint64(left) + x
-                        total = (results[1][row_px, column_px] - np.float32(1)) * pulls[1][row_px, column_px]
-                        for c in range(channels):
-                            state[at + uint64((2 + c) * LANES)] = pulls[0][c, row_px, column_px]
-                            total += results[0][c, row_px, column_px] * pulls[0][c, row_px, column_px]
-                        state[at], state[at + uint64(LANES)] = 1, total
+                _begin_unblending(state, state_size, results, pulls, tile_window(tile, results[1]))
                 live[starts[0, tile] : starts[-1, tile]] = False
-                for rank in range(uint64(starts[0, tile]), uint64(starts[-1, tile])):
-                    todo = drawn[rank]
-                    if todo:
-                        prefetch(rows, int64(splats[rank + uint64(_AHEAD)]) * ROW)
-                        prefetch(by_entry, int64(order[rank + uint64(_AHEAD)]) * ROW)
-                        row, sums = _read_row(rows, int64(splats[rank]) * ROW), zeros()
+                for begin in range(starts[0, tile], starts[-1, tile], _BACK_BATCH):
+                    count = uint64(0)
+                    for rank in range(uint64(begin), uint64(min(begin + _BACK_BATCH, starts[-1, tile]))):
+                        ranks[count] = rank
+                        count += uint64(drawn[rank] != 0)
+                    for ahead in range(
+                        uint64(begin + _BACK_BATCH), uint64(begin + 2 * _BACK_BATCH) if count else uint64(0)
+                    ):
+                        prefetch(rows, int64(splats[ahead]) * ROW)
+                    # Three loops, as in one the processor would fill up with instructions that wait for each other.
+                    at = _ALPHAS
+                    for k in range(count):
+                        todo, row = drawn[ranks[k]], _read_row(rows, int64(splats[ranks[k]]) * ROW)
+                        while todo:
+                            ray = read_ray(rays, (tile * BLOCKS + int64(trailing_zeros(todo))) * rays_size, LANES)
+                            write_planes(batch, at, 0, alpha_of(row, ray))
+                            todo, at = todo & todo - uint64(1), at + LANES
+                    at = _ALPHAS
+                    for k in range(count):
+                        prefetch(by_entry, int64(order[ranks[k]]) * ROW)
+                        todo, row, sums = drawn[ranks[k]], _read_row(rows, int64(splats[ranks[k]]) * ROW), zeros()
                         while todo:
                             block = int64(trailing_zeros(todo))
-                            todo &= todo - uint64(1)
                             ray = read_ray(rays, (tile * BLOCKS + block) * rays_size, LANES)
+                            before, alpha = read_state(state, block * state_size, LANES), _read_plane(batch, at, 0)
                             pull = read_pulls(state, block * state_size + 2 * LANES, LANES)
-                            passed, sums = unblend(read_state(state, block * state_size, LANES), sums, row, ray, pull)
+                            passed, sums = unblend(before, sums, row, ray, pull, alpha[0])
                             write_planes(state, block * state_size, LANES, passed)
-                        write_planes(by_entry, int64(order[rank]) * ROW, 0, totals(sums))
-                        live[order[rank]] = True
+                            todo, at = todo & todo - uint64(1), at + LANES
+                        write_planes(batch, int64(k) * sums_size * LANES, LANES, sums)
+                    for k in range(count):
+                        sums = read_sums(batch, int64(k) * sums_size * LANES, LANES)
+                        write_planes(by_entry, int64(order[ranks[k]]) * ROW, 0, totals(sums))
+                        live[order[ranks[k]]] = True
 
         return kernel(unblend_tiles, self.name)
 
     def workspace(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
         """The shapes of the `state` and `batch` arrays that each running kernel needs."""
-        return (BLOCKS * (self.channels + 2) * LANES,), (_BATCH, ROW)
+        return (BLOCKS * (self.channels + 2) * LANES,), (_BACK_BATCH * (ROW + BLOCKS), LANES)

@@ -43,10 +43,9 @@ def place(x: Any, y: Any, block_size: int) -> Any:
 
 
 @inline
-def untile(
-    state: np.ndarray, first: int, block_size: int, plane: np.ndarray, left: int, top: int, width: int, height: int
-) -> None:
+def untile(state: np.ndarray, first: int, block_size: int, plane: np.ndarray, window: tuple[int, ...]) -> None:
     """Copy one plane of a tile's blocks into its image. A whole tile's loop has a fixed length, and so unrolls."""
+    left, top, width, height = window
     for y in range(uint64(height)):
         row, start = plane[uint64(top) + y, left:], uint64(first) + place(uint64(0), y, block_size)
         if width == TILE_PX:
@@ -57,3 +56,19 @@ def untile(
         else:
             for x in range(uint64(width)):
                 row[x] = state[start + place(x, uint64(0), block_size)]
+
+
+@inline
+def tile_up(state: np.ndarray, first: int, block_size: int, plane: np.ndarray, window: tuple[int, ...]) -> None:
+    """The inverse of `untile`. Lanes outside the image are left as they were."""
+    left, top, width, height = window
+    for y in range(uint64(height)):
+        row, start = plane[uint64(top) + y, left:], uint64(first) + place(uint64(0), y, block_size)
+        if width == TILE_PX:
+            for block in range(uint64(TILE_BLOCKS)):
+                at, x = start + block * uint64(block_size), block * uint64(BLOCK_PX)
+                a, b, c, d = row[x], row[x + uint64(1)], row[x + uint64(2)], row[x + uint64(3)]
+                state[at], state[at + uint64(1)], state[at + uint64(2)], state[at + uint64(3)] = a, b, c, d
+        else:
+            for x in range(uint64(width)):
+                state[start + place(x, uint64(0), block_size)] = row[x]

@@ -127,15 +127,15 @@ class Drawing:
         return Front(layer, splats - (LANES * np.cumsum([0, *groups], dtype=np.int32))[layer], values)
 
     def backward(self, by_image: np.ndarray, by_alpha: np.ndarray, gradients: Sequence[Any]) -> list[LayerGradient]:
-        """Write each layer's gradients into its tables in `gradients`. Groups with none are left as they were."""
+        """Write each layer's gradients into its tables in `gradients`."""
         starts, entries = self._lists[0], self._entries
-        live, by_entry, by_row = scratch(entries.shape, bool), scratch((len(entries), ROW)), scratch(self._rows.shape)
+        live, by_entry = scratch(entries.shape, bool), scratch((len(entries), ROW))
         results, pulls = (self.image, self.alpha), (by_image, by_alpha)
         unblend_tiles, unproject_groups = self._blender.backward, self._projector.backward
 
         def unblend(turn: np.ndarray) -> None:
-            state, found = scratch(self._blender.workspace()[0]), (self._order, live, by_entry)
-            unblend_tiles(turn, self._lists, self._rows, self._rays, state, results, pulls, found)
+            (state, batch), found = map(scratch, self._blender.workspace()), (self._order, live, by_entry)
+            unblend_tiles(turn, self._lists, self._rows, self._rays, state, batch, results, pulls, found)
 
         on_all_threads(unblend)
         touched = [np.empty(layer.groups, np.uint16) for layer in self._layers]
@@ -144,6 +144,7 @@ class Drawing:
         def unproject(index: int) -> None:
             layer, shift, first, last = self._jobs[index]
             tables, _, settings, _ = self._layers[layer]
+            by_row = scratch(((last - first) * LANES, ROW))  # the last job's, and so still in cache
             tiles.sum_entries(index, first, last, self._visible, starts, entries, live, by_entry, by_row)
             outputs = gradients[layer], touched[layer], by_job[index]
             unproject_groups(first, last, tables, settings, shift, self._visible, by_row, *outputs)

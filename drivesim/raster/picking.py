@@ -27,7 +27,7 @@ def picker(blender: Blender, channel: int) -> Callable[..., None]:
 
     def pick(state: Values, row: Values, ray: Values, rank: Value) -> Values:
         log_alpha, values = blender.hit(row, ray)
-        _, weight, behind = blender.step(state[0], log_alpha)
+        weight, behind = blender.step(state[0], blender.alpha(log_alpha))
         met = (state[0] > 0.5) & (weight > 0)
         return behind, np.where(met, rank, state[1]), np.where(met, values[channel], state[2])
 

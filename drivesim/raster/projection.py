@@ -40,6 +40,7 @@ class Projector:
     project: Callable[[Values, Values], Splat]
     nearby: Callable[[Values, Values], Value]  # a cheap test that every visible Gaussian passes
     statistics: int = 0  # how many sums of the blender's to pass on, after the Gaussian's gradients
+    clears: bool = False  # whether a group without gradients gets zeros, or is left as it was
 
     def _project(self, gaussian: Values, settings: Values) -> tuple[Values, Values, Values, Value]:
         splat = self.project(gaussian, settings)
@@ -95,7 +96,7 @@ class Projector:
     def backward(self) -> Callable[..., None]:
         unproject, drawn = lanewise(self.unproject, self.name), lanewise(self.drawn, self.name)
         read, write, read_settings = self.read, self.write, scalar_reader(self.settings)
-        zero = constants(0.0)
+        zero, zeros, clears = constants(0.0), lanewise(lambda planes: (0.0,) * len(planes), "zeros"), self.clears
 
         def unproject_groups(
             first: int,
@@ -111,14 +112,16 @@ class Projector:
         ) -> None:
             settings, total = read_settings(view, 0), zero()
             for group in range(first, last):
-                touched[group - shift] = 0
+                touched[group - shift], start = 0, (group - shift) * LANES
                 if visible[group]:
-                    pulls, start = _read_rows((by_row,), group * LANES), (group - shift) * LANES
+                    pulls = _read_rows((by_row,), (group - first) * LANES)
                     touched[group - shift] = drawn(pulls)
                     if touched[group - shift]:
                         by_gaussian, by_setting = unproject(read(tables, start), settings, pulls)
                         write(gradients, start, by_gaussian)
                         total = add_planes(total, totals(by_setting))
+                if clears and not touched[group - shift]:
+                    write(gradients, start, zeros(read(tables, start)))
             write_planes(by_settings, 0, 0, total)
 
         return kernel(unproject_groups, self.name)

@@ -75,7 +75,7 @@ def _projector(colours: int, sh_degree: int | None, depth: bool, antialiased: bo
     widths = 3, 4, 3, 1, colours if sh_degree is None else 3 * (sh_degree + 1) ** 2
     name = f"gsplat_{colours}_{sh_degree}_{depth}_{antialiased}"
     read, write, settings = record_reader(*widths), record_writer(*widths), _POSE + len(Pinhole._fields) + 1
-    return Projector(name, read, write, settings, _POSE, ELLIPSE + colours + depth, project, nearby)
+    return Projector(name, read, write, settings, _POSE, ELLIPSE + colours + depth, project, nearby, clears=True)
 
 
 class _Splatting(torch.autograd.Function):
@@ -102,7 +102,9 @@ class _Splatting(torch.autograd.Function):
         ctx.drawing = Drawing(projector, blender, [layer], rays, image.transpose(2, 0, 1), alpha)
         if learning:  # the way back reads the image, which gsplat lets callers mask or clamp in place
             image, drawn = scratch(image.shape), image
-            image[:] = drawn
+            parallel_map(
+                lambda half: np.copyto(*half), zip(*(np.array_split(a, 2) for a in (image, drawn)), strict=True)
+            )
         results = torch.from_numpy(image), torch.from_numpy(alpha)
         ctx.save_for_backward(*tables, results[1])  # so that torch notices if one is changed in place
         return results
@@ -112,7 +114,6 @@ class _Splatting(torch.autograd.Function):
     def backward(ctx: Any, by_image: Tensor, by_alpha: Tensor) -> tuple[Tensor | None, ...]:
         # NumPy and not torch: after each large operation, torch's threads spin on the cores that the kernels need.
         gradients = tuple(scratch(table.shape) for table in ctx.saved_tensors[:-1])
-        parallel_map(lambda gradient: gradient.fill(0), gradients)
         pulls = by_image.numpy().transpose(2, 0, 1), np.ascontiguousarray(by_alpha.numpy())
         [layer] = ctx.drawing.backward(*pulls, [gradients])
         by_pose = torch.from_numpy(layer.by_settings[:_POSE]).float()

@@ -139,13 +139,13 @@ def sum_entries(
     by_entry: np.ndarray,
     by_splat: np.ndarray,
 ) -> None:
-    """Add the gradients of a job's entries onto their splats. The order is fixed, so the sums repeat exactly."""
+    """Add the gradients of a job's entries onto its own splats. The order is fixed, so the sums repeat exactly."""
     for group in range(first, last):
         if visible[group]:
-            write_planes(by_splat, group * LANES * ROW, ROW, _blank_rows())
+            write_planes(by_splat, (group - first) * LANES * ROW, ROW, _blank_rows())
     for tile in range(starts.shape[1]):
         for entry in range(uint64(starts[job, tile]), uint64(starts[job + 1, tile])):
             if live[entry]:
-                at = np.int64(uint32(entries[entry])) * ROW
+                at = (np.int64(uint32(entries[entry])) - first * LANES) * ROW
                 total = add_planes(_read_plane(by_splat, at, 0), _read_plane(by_entry, np.int64(entry) * ROW, 0))
                 write_planes(by_splat, at, 0, total)

@@ -88,7 +88,8 @@ class AlongRays:
             return (1.0, total), (*self._ray(y, x, rays, planes), *by_image)
 
         def step_back(state: Values, row: Values, ray: Values) -> tuple[Values, Values]:
-            return blender.unblend(state, (0.0,) * sums, row, ray[: blender.ray_planes], ray[blender.ray_planes :])
+            ray, pulls = ray[: blender.ray_planes], ray[blender.ray_planes :]
+            return blender.unblend(state, (0.0,) * sums, row, ray, pulls, blender.alpha(blender.hit(row, ray)[0]))
 
         self._blend = folding.Fold("blend", ROW, begin, lambda *given: (blender.blend(*given), ()), end, is_open)
         self._unblend = folding.Fold("unblend", ROW, begin_back, step_back, is_open=is_open)
