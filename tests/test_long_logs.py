@@ -141,9 +141,9 @@ def test_a_far_car_that_is_part_of_the_scenery_is_drawn_only_once_it_has_moved(l
     scene = in_stretches(log, tmp_path, steps=0)
     env = gym.make("R3EDrive-v0", scene=scene, sensors=[]).unwrapped
     env.reset(seed=0)
-    state, (own, *_, last) = env.world_state, scene.stretches.records
-    others = last.actors.keys() - own.actors.keys()
-    far = next(t for t in state.actors if t.name in others and scene.actors[t.name].parked)
+    state = replace(env.world_state, ego=scene.recording.ego, time_s=max(scene.recording.frames.values()))
+    first, *_, last = scene.stretches.records
+    far = next(track for track in state.actors if track.name in first.actors.keys() - last.actors.keys())
     assert far not in scene.near(state)[0].state.actors
     moved = replace(far, path=far.path.attached(pose(translation_m=(0, 1, 0))))
     assert scene.near(replace(state, actors=(moved,)))[0].state.actors == (moved,)

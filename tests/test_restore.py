@@ -12,8 +12,11 @@ from drivesim.cli import main
 from drivesim.demo.log import demo_log, demo_street
 from drivesim.fitting.evidence import gather, in_memory
 from drivesim.fitting.restore.diagnosis import align_screened, diagnose, screen
+from drivesim.fitting.restore.flakes import trust
 from drivesim.fitting.restore.noise import Noise
 from drivesim.fitting.restore.remedy import View
+from drivesim.geometry.boxes import OUTLINE
+from drivesim.geometry.poses import invert, transform
 from drivesim.state.findings import DEGRADATIONS, Finding, chosen_degradations, weather_of
 
 FRAMES, FRAME, HELD_OUT = 10, 3, frozenset({3, 7})
@@ -83,6 +86,16 @@ def test_names_are_certain_and_auto_looks_for_the_rest():
 def test_other_words_are_refused(restore, log):
     with pytest.raises(InputError, match="must be auto, off or some of"):
         reconstruct(log, restore=restore)
+
+
+def test_an_actor_is_in_sight_if_any_of_its_box_is_and_not_when_it_is_well_behind(log, aligned):
+    evidence, passed_over = gather(log, HELD_OUT, aligned), 0
+    for photo in evidence.photos:
+        for index in set(evidence.present(photo.time_s)) - set(evidence.in_sight(photo)):
+            track, passed_over = evidence.tracks[index], passed_over + 1
+            camera_from_box = invert(photo.world_from_camera) @ track.path.at(photo.time_s)
+            assert not photo.camera.project(transform(camera_from_box, OUTLINE * np.add(track.size_m, 4)))[1].any()
+    assert passed_over
 
 
 def test_a_clean_log_is_left_exactly_as_it_is(log, aligned):
@@ -187,6 +200,27 @@ def test_weather_returns_are_rejected_and_the_rest_are_kept(degrade, row):
         kept = np.isin(*(np.ascontiguousarray(c.load().points_m).view("V12").ravel() for c in (before, after)))
         weather = arrays[f"lidar {before.frame} weather"]
         assert kept[weather].mean() < 0.07 and kept[~weather].mean() > 0.995
+
+
+def test_a_flake_is_distrusted_but_a_bright_window_or_a_dark_speck_is_not():
+    ours = np.random.default_rng(0).integers(58, 63, (3, 300, 400), np.uint8)
+    photo, low = ours.copy(), ours.copy()
+    photo[:, 50:56, 50:56] = photo[:, 100:160, 200:260] = 220
+    photo[:, 200:206, 50:56] = low[:, 200:206, 50:56] = 0
+    weights = trust(photo, low, ours)
+    assert weights[50:56, 50:56].max() < 0.2
+    assert weights[104:156, 204:256].min() == weights[190:].min() == 1
+
+
+def test_a_mosaic_is_found_in_the_dark(bench, degrade):
+    def mosaicked(shot):
+        light = bench.clips.clean(shot)
+        light[:, 1::2, 0] = light[:, ::2, 0]
+        return light
+
+    scene = reconstruct(degrade(bench.clips.Row(0, bench.dark.sensed(mosaicked)))[0], steps=150, restore="dark")
+    slope = scene.exposures["front"].pattern[0, 0].astype(float)  # red's weight on the slope along x
+    assert slope[:, 1::2].mean() < slope[:, ::2].mean() - 10
 
 
 def test_snow_and_drops_stay_out_of_the_scene(degrade, log):

@@ -15,6 +15,7 @@ from drivesim.raster.blocks import Rays
 from drivesim.raster.picking import picker
 from drivesim.raster.projection import Projector
 from drivesim.raster.tiles import OVERRUN, ROW, TILE_PX
+from drivesim.raster.unblending import BATCH_SHAPE, unblender
 
 # Jobs depend on the Gaussians alone, so that sums come out the same on any number of cores.
 _MIN_JOB_GROUPS = 1536
@@ -130,11 +131,11 @@ class Drawing:
         """Write each layer's gradients into its tables in `gradients`."""
         starts, entries = self._lists[0], self._entries
         live, by_entry = scratch(entries.shape, bool), scratch((len(entries), ROW))
-        results, pulls = (self.image, self.alpha), (by_image, by_alpha)
-        unblend_tiles, unproject_groups = self._blender.backward, self._projector.backward
+        results, pulls, found = (self.image, self.alpha), (by_image, by_alpha), (self._order, live, by_entry)
+        unblend_tiles, unproject_groups = unblender(self._blender), self._projector.backward
 
         def unblend(turn: np.ndarray) -> None:
-            (state, batch), found = map(scratch, self._blender.workspace()), (self._order, live, by_entry)
+            state, batch = scratch(self._blender.workspace()[0]), scratch(BATCH_SHAPE)
             unblend_tiles(turn, self._lists, self._rows, self._rays, state, batch, results, pulls, found)
 
         on_all_threads(unblend)

@@ -1,0 +1,114 @@
+"""The way back through blending: from the gradients of a tile's rays to those of each entry in its list."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+from numba import int64, uint64
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from drivesim.compute.formula import constants, lanewise
+from drivesim.compute.jit import kernel
+from drivesim.compute.simd import LANES, plane_reader, prefetch, scalar_reader, totals, write_planes
+from drivesim.raster.blending import Blender
+from drivesim.raster.blocks import BLOCKS, Rays, tile_up, tile_window
+from drivesim.raster.tiles import ROW, TILE_PX, Lists, next_tile
+
+_BATCH = 32  # splats at a time, while the next batch is fetched
+_ALPHAS = _BATCH * ROW * LANES  # a kernel's `batch` holds its splats' sums, and from here their alphas in each block
+BATCH_SHAPE = (_ALPHAS + _BATCH * BLOCKS * LANES,)
+_read_plane, _read_row = plane_reader(1), scalar_reader(ROW)
+_read_two = plane_reader(2)
+_of_alpha = lanewise(lambda state: (1.0, (state[0] - 1) * state[1]), "of_alpha")
+_of_channel = lanewise(lambda state, pull: (1.0, state[1] + state[0] * pull[0]), "of_channel")
+
+
+@kernel
+def _begin_unblending(
+    state: np.ndarray,
+    size: int,
+    results: tuple[np.ndarray, np.ndarray],
+    pulls: tuple[np.ndarray, np.ndarray],
+    window: tuple[int, ...],
+) -> None:
+    """Fill each block with its transmittance, what its loss owes to all that lies behind, and its channels' pulls."""
+    if window[2] < TILE_PX or window[3] < TILE_PX:
+        state[:] = 0
+    tile_up(state, 0, size, results[1], window)
+    tile_up(state, LANES, size, pulls[1], window)
+    for at in range(0, BLOCKS * size, size):
+        write_planes(state, at, LANES, _of_alpha(_read_two(state, at, LANES)))
+    for c in range(len(results[0])):
+        tile_up(state, 0, size, results[0][c], window)
+        tile_up(state, (2 + c) * LANES, size, pulls[0][c], window)
+        for at in range(0, BLOCKS * size, size):
+            pull = _read_plane(state, at + (2 + c) * LANES, 0)
+            write_planes(state, at, LANES, _of_channel(_read_two(state, at, LANES), pull))
+
+
+@cache
+def unblender(blender: Blender) -> Callable[..., None]:
+    unblend, channels, rays_size = lanewise(blender.unblend, blender.name), blender.channels, blender.ray_planes * LANES
+    read_state, read_pulls, read_ray = plane_reader(2), plane_reader(channels), plane_reader(blender.ray_planes)
+    alpha_of = lanewise(lambda row, ray: (blender.alpha(blender.hit(row, ray)[0]),), f"alpha_{blender.name}")
+    state_size = (2 + channels) * LANES
+    sums_size = blender.learned + len(blender.statistics([0.0] * ROW, 0.0))
+    zeros, read_sums = constants(*(0.0,) * sums_size), plane_reader(sums_size)
+
+    def unblend_tiles(
+        turn: np.ndarray,
+        lists: Lists,
+        rows: np.ndarray,
+        rays: Rays,
+        state: np.ndarray,
+        batch: np.ndarray,
+        results: tuple[np.ndarray, np.ndarray],
+        pulls: tuple[np.ndarray, np.ndarray],
+        found: tuple[np.ndarray, np.ndarray, np.ndarray],
+    ) -> None:
+        starts, splats, drawn = lists
+        order, live, by_entry = found
+        ranks = np.empty(_BATCH, np.uint64)  # of those in a batch that were drawn
+        tile = int64(-1)
+        for _ in range(len(rays)):
+            tile = next_tile(turn, tile, len(rays))
+            if tile >= len(rays):
+                break
+            _begin_unblending(state, state_size, results, pulls, tile_window(tile, results[1]))
+            live[starts[0, tile] : starts[-1, tile]] = False
+            for begin in range(starts[0, tile], starts[-1, tile], _BATCH):
+                count = uint64(0)
+                for rank in range(uint64(begin), uint64(min(begin + _BATCH, starts[-1, tile]))):
+                    ranks[count] = rank
+                    count += uint64(drawn[rank] != 0)
+                if not count:
+                    continue
+                for ahead in range(uint64(begin + _BATCH), uint64(begin + 2 * _BATCH)):
+                    prefetch(rows, int64(splats[ahead]) * ROW)
+                # Three loops, as in one the processor would fill up with instructions that wait for each other.
+                at = _ALPHAS
+                for k in range(count):
+                    todo, row = drawn[ranks[k]], _read_row(rows, int64(splats[ranks[k]]) * ROW)
+                    while todo:
+                        ray = read_ray(rays, (tile * BLOCKS + int64(trailing_zeros(todo))) * rays_size, LANES)
+                        write_planes(batch, at, 0, alpha_of(row, ray))
+                        todo, at = todo & todo - uint64(1), at + LANES
+                at = _ALPHAS
+                for k in range(count):
+                    prefetch(by_entry, int64(order[ranks[k]]) * ROW)
+                    todo, row, sums = drawn[ranks[k]], _read_row(rows, int64(splats[ranks[k]]) * ROW), zeros()
+                    while todo:
+                        block = int64(trailing_zeros(todo))
+                        ray = read_ray(rays, (tile * BLOCKS + block) * rays_size, LANES)
+                        before, alpha = read_state(state, block * state_size, LANES), _read_plane(batch, at, 0)
+                        pull = read_pulls(state, block * state_size + 2 * LANES, LANES)
+                        passed, sums = unblend(before, sums, row, ray, pull, alpha[0])
+                        write_planes(state, block * state_size, LANES, passed)
+                        todo, at = todo & todo - uint64(1), at + LANES
+                    write_planes(batch, int64(k) * sums_size * LANES, LANES, sums)
+                for k in range(count):
+                    sums = read_sums(batch, int64(k) * sums_size * LANES, LANES)
+                    write_planes(by_entry, int64(order[ranks[k]]) * ROW, 0, totals(sums))
+                    live[order[ranks[k]]] = True
+
+    return kernel(unblend_tiles, blender.name)
