@@ -215,7 +215,9 @@ def test_coarse_levels_and_the_chosen_groups_of_a_deforming_actor_agree_with_the
     visual = replace(visual, deformation=Deformation(0.0, 0.2, 0.2, 2.0, knots))
     scene = replace(SCENE, actors={"car": replace(car, node=replace(car.node, visual=visual))})
     monkeypatch.setattr(camera_drawing, "draw_camera", spy := Mock(wraps=camera_drawing.draw_camera))
-    assert not check.judged(agreement.frame_figures(scene, replace(scene.rig, lidars=()), 1, weather, DEVICE)).fault
+    rig, finer = replace(scene.rig, lidars=()), replace(scene.rig, cameras=scene.rig.scaled(1.25).cameras)
+    scene = replace(scene, recording=replace(scene.recording, rig=finer))  # only a coarser camera merges
+    assert not check.judged(agreement.frame_figures(scene, rig, 1, weather, DEVICE)).fault
     (*_, fine, coarse), (*_, fine_groups, coarse_groups) = spy.call_args.args[1], spy.call_args.args[-1]
     assert (fine.count, fine_groups.tolist()) == (visual.count, [64, 65])
     assert coarse.count != visual.count and coarse_groups.min() > 0  # the first run has levels too
@@ -318,4 +320,6 @@ def test_a_training_step_copies_nothing_to_the_host_even_with_a_walker(copies, m
     log = demo_log(frames=4, resolution=(96, 48))
     with pytest.raises(EOFError):
         drivesim.reconstruct(log, steps=4, restore="off", device="cuda")
-    assert steps == {LidarFit: [([], True)], VisualFit: [([], True)] * 4}
+    assert steps[LidarFit] == [([], True)]
+    copied, walked = zip(*steps[VisualFit], strict=True)
+    assert copied == ([],) * 4 and any(walked)  # not every photo shows a walker

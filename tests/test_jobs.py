@@ -41,13 +41,14 @@ def read(folders, name="square"):
 
 @pytest.mark.parametrize("workers", [1, 2])
 def test_results_come_in_order_and_a_refused_job_loses_no_other(tmp_path, capfd, workers):
+    before = psutil.Process().children()  # such as a resource tracker that another test started
     *good, bad, last = Pool(workers).attempt(squares(refused=[3]), numbered(5), tmp_path, SMALL)
     assert read([*good, last]) == [0, 1, 4, 16]
     assert str(bad) == "3.txt: is refused"
     assert {*tmp_path.iterdir()} == {*good, last}
     assert (os.getpid() in read(good, "process")) == (workers == 1)
     assert workers == 1 or capfd.readouterr().out == ""
-    assert not psutil.Process().children()
+    assert set(psutil.Process().children()) <= set(before)
 
 
 def test_only_the_same_job_is_not_done_again(tmp_path):

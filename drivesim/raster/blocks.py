@@ -1,5 +1,6 @@
 """Between images and the layout that kernels blend in: tile by tile, block by block, and a lane for each pixel."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -42,33 +43,30 @@ def place(x: Any, y: Any, block_size: int) -> Any:
     return (y // side * uint64(TILE_BLOCKS) + x // side) * uint64(block_size) + y % side * side + x % side
 
 
-@inline
-def untile(state: np.ndarray, first: int, block_size: int, plane: np.ndarray, window: tuple[int, ...]) -> None:
-    """Copy one plane of a tile's blocks into its image. A whole tile's loop has a fixed length, and so unrolls."""
-    left, top, width, height = window
-    for y in range(uint64(height)):
-        row, start = plane[uint64(top) + y, left:], uint64(first) + place(uint64(0), y, block_size)
-        if width == TILE_PX:
-            for block in range(uint64(TILE_BLOCKS)):
-                at, x = start + block * uint64(block_size), block * uint64(BLOCK_PX)
-                a, b, c, d = _read_run(state, at)
-                row[x], row[x + uint64(1)], row[x + uint64(2)], row[x + uint64(3)] = a, b, c, d
-        else:
-            for x in range(uint64(width)):
-                row[x] = state[start + place(x, uint64(0), block_size)]
+def _copier(into_blocks: bool) -> Callable[..., None]:
+    def copy(state: np.ndarray, first: int, block_size: int, plane: np.ndarray, window: tuple[int, ...]) -> None:
+        """One plane of a tile, between its blocks and its image. A whole tile's loop is unrolled."""
+        left, top, width, height = window
+        one, two, three = uint64(1), uint64(2), uint64(3)
+        for y in range(uint64(height)):
+            row, start = plane[uint64(top) + y, left:], uint64(first) + place(uint64(0), y, block_size)
+            if width == TILE_PX:
+                for block in range(uint64(TILE_BLOCKS)):
+                    at, x = start + block * uint64(block_size), block * uint64(BLOCK_PX)
+                    if into_blocks:
+                        run = row[x], row[x + one], row[x + two], row[x + three]
+                        state[at], state[at + one], state[at + two], state[at + three] = run
+                    else:
+                        row[x], row[x + one], row[x + two], row[x + three] = _read_run(state, at)
+            else:
+                for x in range(uint64(width)):
+                    if into_blocks:
+                        state[start + place(x, uint64(0), block_size)] = row[x]
+                    else:
+                        row[x] = state[start + place(x, uint64(0), block_size)]
+
+    copy.__qualname__ = f"copy_{into_blocks}"  # compiled code goes by its name
+    return inline(copy)
 
 
-@inline
-def tile_up(state: np.ndarray, first: int, block_size: int, plane: np.ndarray, window: tuple[int, ...]) -> None:
-    """The inverse of `untile`. Lanes outside the image are left as they were."""
-    left, top, width, height = window
-    for y in range(uint64(height)):
-        row, start = plane[uint64(top) + y, left:], uint64(first) + place(uint64(0), y, block_size)
-        if width == TILE_PX:
-            for block in range(uint64(TILE_BLOCKS)):
-                at, x = start + block * uint64(block_size), block * uint64(BLOCK_PX)
-                a, b, c, d = row[x], row[x + uint64(1)], row[x + uint64(2)], row[x + uint64(3)]
-                state[at], state[at + uint64(1)], state[at + uint64(2)], state[at + uint64(3)] = a, b, c, d
-        else:
-            for x in range(uint64(width)):
-                state[start + place(x, uint64(0), block_size)] = row[x]
+untile, tile_up = _copier(into_blocks=False), _copier(into_blocks=True)

@@ -17,10 +17,11 @@ from drivesim.raster.tiles import ROW, TILE_PX, Lists, next_tile
 _BATCH = 32  # splats at a time, while the next batch is fetched
 _ALPHAS = _BATCH * ROW * LANES  # a kernel's `batch` holds its splats' sums, and from here their alphas in each block
 BATCH_SHAPE = (_ALPHAS + _BATCH * BLOCKS * LANES,)
+_CLEAR = np.ones((TILE_PX, TILE_PX), np.float32)
 _read_plane, _read_row = plane_reader(1), scalar_reader(ROW)
 _read_two = plane_reader(2)
-_of_alpha = lanewise(lambda state: (1.0, (state[0] - 1) * state[1]), "of_alpha")
-_of_channel = lanewise(lambda state, pull: (1.0, state[1] + state[0] * pull[0]), "of_channel")
+_of_alpha = lanewise(lambda state: (0.0, (state[0] - 1) * state[1]), "of_alpha")
+_of_channel = lanewise(lambda state, pull: (0.0, state[1] + state[0] * pull[0]), "of_channel")
 
 
 @kernel
@@ -38,12 +39,13 @@ def _begin_unblending(
     tile_up(state, LANES, size, pulls[1], window)
     for at in range(0, BLOCKS * size, size):
         write_planes(state, at, LANES, _of_alpha(_read_two(state, at, LANES)))
-    for c in range(len(results[0])):
+    for c in range(size // LANES - 2):  # a median, which the image may have too, has no gradient
         tile_up(state, 0, size, results[0][c], window)
         tile_up(state, (2 + c) * LANES, size, pulls[0][c], window)
         for at in range(0, BLOCKS * size, size):
             pull = _read_plane(state, at + (2 + c) * LANES, 0)
             write_planes(state, at, LANES, _of_channel(_read_two(state, at, LANES), pull))
+    tile_up(state, 0, size, _CLEAR, (0, 0, window[2], window[3]))  # lanes outside the image must count for nothing
 
 
 @cache
