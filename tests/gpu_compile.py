@@ -19,7 +19,7 @@ def recording(jitted, launches):
 
         def __getitem__(self, grid):
             def run(*arguments, num_warps):
-                kinds = [a if isinstance(a, int) else str(a.dtype).removeprefix("torch.") for a in arguments]
+                kinds = [a if isinstance(a, int | float) else str(a.dtype).removeprefix("torch.") for a in arguments]
                 launches[self.text] = self.name, self.text, kinds[:-1], num_warps
                 self.kernel[grid](*arguments, num_warps=num_warps)
 
@@ -44,7 +44,7 @@ def main():
         )
     )
     for name, text, kinds, warps in json.loads(Path(sys.argv[1]).read_text("utf-8")):
-        arguments = [kind if isinstance(kind, int) else getattr(torch, kind) for kind in kinds]
+        arguments = [getattr(torch, kind) if isinstance(kind, str) else kind for kind in kinds]
         block = 1 if warps == 1 else warps * launch.WARP
         compiled = launch.jitted(name, text).warmup(*arguments, block, grid=(1,), num_warps=warps)
         assert compiled.asm["cubin"] and ".f64" not in compiled.asm["ptx"]

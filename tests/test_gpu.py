@@ -76,7 +76,7 @@ def copies(monkeypatch):
         return torch.zeros_like(tensor, device="cpu").numpy()
 
     def run(*arguments, num_warps):
-        assert all(isinstance(given, int) or given.is_meta for given in arguments)
+        assert all(isinstance(given, int | float) or given.is_meta for given in arguments)
 
     monkeypatch.setitem(sys.modules, "gsplat.cuda._backend", gpu_stand_in.BLANK_BACKEND)
     monkeypatch.setattr(launch.Kernel, "_jitted", lambda *_: defaultdict(lambda: run))

@@ -139,12 +139,12 @@ def leaves(parts):
 
 
 def gradients_of(drawing, parts, pulls, statistics):
-    """Each part's gradients as rows, and the gradients of each one's settings."""
+    """Of all parts, as rows."""
     tables = [np.zeros((-(-len(rows) // 16), rows.shape[1] + statistics, 16), np.float32) for rows in parts]
     pulls = np.ascontiguousarray(pulls, np.float32)
-    layers = drawing.backward(pulls[:-1], pulls[-1], tables)
+    drawing.backward(pulls[:-1], pulls[-1], tables)
     rows = [Gaussians(table, len(part)).rows()[:, :-statistics] for table, part in zip(tables, parts, strict=True)]
-    return np.concatenate(rows), [layer.by_settings for layer in layers]
+    return np.concatenate(rows)
 
 
 def relative_errors(found, expected):
@@ -189,7 +189,7 @@ def test_sweep_gradients_match_autograd(kind, path, slack):
     inputs = leaves(parts)
     (brute_force_sweep(lidar, inputs, paths, 10.0) * torch.tensor(pulls)).sum().backward()
     found = sum(
-        gradients_of(drawing, parts, pulls[..., sector.columns], 1)[0]
+        gradients_of(drawing, parts, pulls[..., sector.columns], 1)
         for drawing, sector in zip(drawn_sectors(lidar, parts, paths, 10.0), sectors(lidar), strict=True)
     )
     expected = torch.cat([rows.grad for rows in inputs]).numpy()
@@ -306,23 +306,14 @@ def test_image_gradients_match_autograd(visibility_m):
     camera_from_parts = pose(Rotation.from_rotvec(rng.normal(size=(2, 3))).as_matrix(), rng.normal(size=(2, 3)))
     parts = [in_frame(camera_rows(rng, 70), frame) for frame in invert(camera_from_parts)]
     pulls = rng.normal(size=(5, CAMERA.height_px, CAMERA.width_px))
-    inputs, (poses,) = leaves(parts), leaves([camera_from_parts])
-    (reference_image(inputs, poses, visibility_m) * torch.tensor(pulls)).sum().backward()
+    inputs = leaves(parts)
+    (reference_image(inputs, torch.tensor(camera_from_parts), visibility_m) * torch.tensor(pulls)).sum().backward()
     gaussians = [Gaussians.from_rows(rows) for rows in parts]
     look = Look(Stage.FOGGED, Climate(Air(np.log(20) / visibility_m))) if visibility_m < np.inf else Look()
     drawing = draw_camera(CAMERA, gaussians, camera_from_parts, look)
     learned = slice(camera_formulas.STRAIN)
-    found, by_settings = gradients_of(drawing, [rows[:, learned] for rows in parts], pulls, 2)
+    found = gradients_of(drawing, [rows[:, learned] for rows in parts], pulls, 2)
     assert relative_errors(found, torch.cat([rows.grad for rows in inputs]).numpy()[:, learned]).max() < 0.01
-
-    # Turning a part turns each Gaussian's axes too, which the reference's gradient by the pose leaves out.
-    for rows, by_setting, by_pose, frame in zip(inputs, by_settings, poses.grad, camera_from_parts, strict=True):
-        by_top = by_setting[:12].reshape(3, 4)
-        assert relative_errors(by_top[:, 3], by_pose[:3, 3].numpy()) < 0.01
-        q, by_q = rows[:, QUATERNION].detach().numpy(), rows.grad[:, QUATERNION].numpy()
-        twist = q[:, :1] * by_q[:, 1:] - by_q[:, :1] * q[:, 1:] + np.cross(q[:, 1:], by_q[:, 1:])
-        torque = np.cross(frame[:3, :3].T, by_pose[:3, :3].numpy().T).sum(0) + frame[:3, :3] @ twist.sum(0) / 2
-        assert relative_errors(np.cross(frame[:3, :3].T, by_top[:, :3].T).sum(0), torque) < 0.01
 
 
 def test_fog_follows_range_and_not_depth():

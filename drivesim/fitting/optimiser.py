@@ -1,7 +1,6 @@
 """Gaussians under training, and Adam for the few other unknowns."""
 
 import math
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -10,11 +9,9 @@ from typing import Protocol
 import numpy as np
 
 from drivesim.compute import gpu
-from drivesim.compute.buffers import scratch
 from drivesim.compute.simd import LANES
-from drivesim.compute.threads import parallel_map, spans
 from drivesim.fitting.gait import GaitFit
-from drivesim.fitting.kernels.adam import TALLIES, adam_step
+from drivesim.fitting.kernels.adam import TALLIES, adam_steps
 from drivesim.raster.drawing import Drawing
 from drivesim.scene.gaussians import MEAN, Gaussians, spatial_order
 
@@ -77,27 +74,18 @@ def descend(
 ) -> None:
     """One step for the trainees that were drawn, in their order. `rates` scales each column's own."""
     shapes = [(len(t.tallies), t.rules.shape[0] + t.tallies.shape[1] - TALLIES, LANES) for t in trainees]
-    there = gpu.current() is not None
-    gradients = [gpu.zeros(shape) if there else scratch(shape) for shape in shapes]
+    gradients = [*map(gpu.empty, shapes)]
     layers = drawing.backward(by_image, by_alpha, gradients)
-    jobs = []
+    steps = []
     for trainee, gradient, layer in zip(trainees, gradients, layers, strict=True):
-        if there or layer.touched.any():
+        if gpu.current() or layer.touched.any():
             if trainee.gait:
                 trainee.gait.step(time_s, trainee.gaussians, layer.touched, gradient, rates[-1])
             rules = trainee.rules.astype(np.float32)
             rules[:, 0] *= rates
-            arguments = (
-                layer.touched,
-                trainee.gaussians.groups,
-                gradient,
-                trainee.moments,
-                trainee.tallies,
-                rules,
-                trainee.log_needle,
-            )
-            jobs += [(*span, *arguments) for span in spans(len(gradient), sys.maxsize if there else 1024)]
-    parallel_map(lambda job: adam_step(*job), jobs)
+            arrays = layer.touched, trainee.gaussians.groups, gradient, trainee.moments, trainee.tallies
+            steps.append((*arrays, rules, trainee.log_needle))
+    adam_steps(steps)
 
 
 @contextmanager

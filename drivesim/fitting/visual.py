@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
+from drivesim.compute import gpu
 from drivesim.compute.threads import parallel_map
 from drivesim.fitting.evidence import Evidence, Photo
 from drivesim.fitting.exposure import ExposureFit
@@ -135,7 +136,9 @@ class VisualFit:
         target, trainees = self._targets[index][fraction >= _HALF_SIZE_UNTIL], [self.nodes[node] for node in nodes]
         parts = [trainee.gaussians.at(photo.time_s) for trainee in trainees]
         loss = _LOSS._replace(depth=_LOSS.depth * (1 - 0.7 * fraction))  # once surfaces are in place, it costs detail
-        drawn, compared = (target.camera, poses, pose_rates), (target.planes, target.depth_codes, loss)
+        pixels = [target.planes, target.depth_codes]
+        pixels = pixels if self.evidence.remedies else [*map(gpu.resident, pixels)]
+        drawn, compared = (target.camera, poses, pose_rates), (pixels[0], pixels[1], loss)
         view = View(photo, fraction, *drawn, *compared, self.exposure.setting(index), self.exposure.sky_colour, _THRIFT)
         for remedy in self.evidence.remedies:
             view = remedy.staged(view)

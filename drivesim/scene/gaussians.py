@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from drivesim.compute import gpu
 from drivesim.compute.jit import kernel
 from drivesim.compute.simd import LANES
 from drivesim.compute.threads import parallel_for
@@ -63,7 +64,7 @@ class Gaussians:
         if (field := self.deformation) is None:
             return self
         chosen = np.arange(len(self.groups), dtype=np.int32) if chosen is None else chosen
-        groups = deformed(self.groups, chosen, field.lattice(time_s), field.spacing_m, DEFORMED)
+        groups = deformed(gpu.resident(self.groups), chosen, field.lattice(time_s), field.spacing_m, DEFORMED)
         return replace(self, groups=groups, deformation=None)
 
     def column(self, index: int) -> np.ndarray:

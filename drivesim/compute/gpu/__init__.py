@@ -14,6 +14,8 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from drivesim.compute.buffers import scratch
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 Array = Any  # a NumPy array or a DeviceArray
 
@@ -44,6 +46,11 @@ def on_device(array: object) -> bool:
     return hasattr(array, "tensor")
 
 
+def _holds(value: object) -> bool:
+    """Whether it is on a device, or is a list or a tuple that begins with such a thing."""
+    return bool(value) and _holds(value[0]) if isinstance(value, list | tuple) else on_device(value)
+
+
 def placed(array: Array) -> Array:
     """The array, on the device in use."""
     if current() is None or on_device(array):
@@ -70,13 +77,18 @@ def beside(array: np.ndarray, other: Array) -> Array:
     return resident(array) if on_device(other) else array
 
 
+def empty(shape: tuple[int, ...], dtype: type = np.float32) -> Array:
+    """On the device in use, or else scratch."""
+    if current() is None:
+        return scratch(shape, dtype)
+    from drivesim.compute.gpu import array
+
+    return array.empty(shape, dtype)
+
+
 def zeros(shape: tuple[int, ...], dtype: type = np.float32) -> Array:
     """On the device in use."""
-    if current() is None:
-        return np.zeros(shape, dtype)
-    from drivesim.compute.gpu.array import empty
-
-    return empty(shape, dtype).fill(0)
+    return np.zeros(shape, dtype) if current() is None else empty(shape, dtype).fill(0)
 
 
 def hosted(array: Array) -> Any:
@@ -103,7 +115,7 @@ def twin(module: str) -> Callable[[Function], Function]:
 
         @wraps(function, updated=())
         def run(*arguments: Any) -> Any:
-            moved = current() is not None and any(map(on_device, arguments))
+            moved = current() is not None and any(map(_holds, arguments))
             return (getattr(import_module(module), name) if moved else function)(*arguments)
 
         return cast(Function, run)

@@ -32,20 +32,25 @@ class Kernel:
         self._name, self._record, self._block, self._warps = name, record, block, warps
         self._compiled: dict[tuple[Any, ...], Any] = {}
 
-    def __call__(self, items: int, *arguments: Array | int) -> None:
+    def block(self, items: int) -> int:
+        """How many go to one program."""
+        interpreted = triton.knobs.runtime.interpret
+        return min(triton.next_power_of_2(items), _INTERPRETED_BLOCK) if interpreted else self._block
+
+    def __call__(self, items: int, *arguments: Array | float, block: int = 0) -> None:
         if not items:
             return
         flat: list[Any] = []
         kinds: list[Any] = []
         for argument in arguments:
-            if isinstance(argument, int | np.integer):
-                flat.append(int(argument))
+            if isinstance(argument, int | float | np.generic):
+                flat.append(argument.item() if isinstance(argument, np.generic) else argument)
                 kinds.append(None)
             else:
                 tensor = gpu.placed(argument).tensor
                 flat += [tensor, *tensor.shape, *tensor.stride()]
                 kinds.append((tensor.ndim, tensor.stride(-1) == 1))
-        block = self._block if tensor.is_cuda else min(triton.next_power_of_2(items), _INTERPRETED_BLOCK)
+        block = block or self.block(items)
         # Triton launches on the current GPU, wherever the tensors are. Its interpreter is NumPy, which would warn.
         with torch.cuda.device(tensor.device) if tensor.is_cuda else np.errstate(all="ignore"):
             self._jitted(tuple(kinds))[(-(-items // block),)](*flat, items, block, num_warps=self._warps)
@@ -63,7 +68,10 @@ class Kernel:
             "item = tl.minimum(item, items - 1)",
         )
         names = (f"a{k}" for k in range(len(kinds)))
-        arguments = [Table(source, n, *k) if k else source.parameter(n) for n, k in zip(names, kinds, strict=True)]
+        arguments = [
+            Table.parameter(source, name, *kind) if kind else source.parameter(name)
+            for name, kind in zip(names, kinds, strict=True)
+        ]
         self._record(source, *arguments)
         source.lower()
         header = f"def {self._name}({', '.join(source.parameters)}, items, BLOCK: tl.constexpr):"
@@ -79,16 +87,19 @@ def jitted(name: str, text: str) -> Any:
     return triton.jit(module[name], do_not_specialize=range(module[name].__code__.co_argcount - 1))
 
 
+def itemwise(name: str, formula: Callable[..., None]) -> Kernel:
+    """With a thread for each item, from `formula(source, item, *arguments)`."""
+
+    def record(source: Source, *arguments: Any) -> None:
+        source.write("inside = real")
+        formula(source, source.variable("item"), *(source.spread(a) if isinstance(a, Term) else a for a in arguments))
+
+    return Kernel(name, record, _WARPS * WARP, _WARPS)
+
+
 def gridwise(formula: Callable[..., None]) -> Callable[..., None]:
     """Turn `formula(row, column, *tables)` into `run((rows, columns), *arrays)`, with a thread for each cell."""
-
-    def record(source: Source, columns: Term, *arguments: Any) -> None:
-        source.write("inside = real")
-        item = source.variable("item")
-        # Numbers are spread over the lanes, as Triton's interpreter cannot combine a lone condition with theirs.
-        formula(item // columns, item % columns, *(a + 0 * item if isinstance(a, Term) else a for a in arguments))
-
-    kernel = Kernel(formula.__name__, record, _WARPS * WARP, _WARPS)
+    kernel = itemwise(formula.__name__, lambda _, item, width, *rest: formula(item // width, item % width, *rest))
     return lambda shape, *arguments: kernel(shape[0] * shape[1], shape[1], *arguments)
 
 

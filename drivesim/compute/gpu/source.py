@@ -23,6 +23,7 @@ _SIGNS = {
     np.greater_equal: ">=",
     np.bitwise_and: "&",
     np.bitwise_or: "|",
+    np.left_shift: "<<",
 }
 EXPRESSIONS: dict[Any, str] = {operation: f"{{0}} {sign} {{1}}" for operation, sign in _SIGNS.items()} | {
     np.negative: "-{0}",
@@ -48,6 +49,7 @@ class Source:
         self.lines: list[str] = []
         self.effects: list[Term] = []
         self._names: dict[int, str] = {}
+        self._scalars: dict[int, Value] = {}
         self._indent = "    "
 
     def variable(self, name: str) -> Term:
@@ -59,6 +61,16 @@ class Source:
         self.parameters.append(name)
         return self.variable(name)
 
+    def spread(self, scalar: Value) -> Term:
+        """Over a row of items, as Triton's interpreter cannot combine a lone condition with those of lanes."""
+        term = Term("{0} + 0 * item", scalar)
+        self._scalars[term.number] = scalar
+        return term
+
+    def scalar(self, value: Value) -> Value:
+        """What was spread to give this, or None if it may differ from lane to lane."""
+        return self._scalars.get(value.number) if isinstance(value, Term) else value
+
     def write(self, *lines: str) -> None:
         self.lines += [self._indent + line for line in lines]
 
@@ -68,6 +80,14 @@ class Source:
         self._indent += "    "
         yield
         self._indent = self._indent[:-4]
+
+    @contextmanager
+    def loop(self, count: int, given: Values) -> Iterator[Term]:
+        """Its counter. `given` is worked out before it. Nothing that is first used inside it may be used after it."""
+        self.lower(given)
+        with self.block(f"for counter in range({count}):"):
+            yield self.spread(self.variable("counter"))
+            self.lower()
 
     def lower(self, results: Values = ()) -> list[str]:
         """Write what these results and the stores so far need, and give the results' names."""
@@ -88,15 +108,21 @@ class Source:
 
 
 class Table:
-    """An array as a formula sees it. Indices are cut to whole numbers and held within the array; values are floats."""
+    """An array as a formula sees it. Indices are cut to whole numbers and held within the array; values are floats.
 
-    def __init__(self, source: Source, name: str, axes: int, dense: bool) -> None:
-        """The last axis of a `dense` table has a stride of 1."""
-        self._source, self._start = source, source.parameter(name)
-        self.shape = [source.parameter(f"{name}_size{axis}") for axis in range(axes)]
-        self._strides: list[Value] = [source.parameter(f"{name}_stride{axis}") for axis in range(axes)]
-        self._strides[-1] = 1 if dense else self._strides[-1]
+    Triton's compile time grows with the square of the loads that differ by lane, so the others are made scalar.
+    """
+
+    def __init__(self, source: Source, start: Term, shape: Values, strides: Values) -> None:
+        self._source, self._start, self.shape, self._strides = source, start, shape, strides
         self._offsets: dict[tuple[int, int], Term] = {}
+
+    @classmethod
+    def parameter(cls, source: Source, name: str, axes: int, dense: bool) -> "Table":
+        """The last axis of a `dense` table has a stride of 1."""
+        start = source.parameter(name)
+        shape, strides = ([source.parameter(f"{name}_{kind}{k}") for k in range(axes)] for kind in ("size", "stride"))
+        return cls(source, start, shape, [*strides[:-1], 1] if dense else strides)
 
     def address(self, index: Any) -> Term:
         address, fixed = self._start, []
@@ -105,13 +131,25 @@ class Table:
                 fixed += [at * stride] if at else []
                 continue
             if (axis, at.number) not in self._offsets:
-                held = Term("tl.minimum(tl.maximum({0}.to(tl.int32), 0), {1} - 1).to(tl.int64)", at, self.shape[axis])
+                own = at if (scalar := self._source.scalar(at)) is None else scalar
+                held = Term(
+                    "tl.minimum(tl.maximum(tl.cast({0}, tl.int32), 0), {1} - 1).to(tl.int64)", own, self.shape[axis]
+                )
                 self._offsets[axis, at.number] = held * stride
             address = address + self._offsets[axis, at.number]
         return sum(fixed, address)
 
     def __getitem__(self, index: Any) -> Value:
-        return Term("tl.load({0}).to(tl.float32)", self.address(index))
+        return self._load(index, "float32")
+
+    def whole(self, index: Any) -> Value:
+        """As an int32, for numbers that a float would round."""
+        return self._load(index, "int32")
+
+    def _load(self, index: Any, kind: str) -> Value:
+        value = Term(f"tl.load({{0}}).to(tl.{kind})", self.address(index))
+        by_lane = any(self._source.scalar(at) is None for at in _as_tuple(index))
+        return value if by_lane else self._source.spread(value)
 
     def __setitem__(self, index: Any, value: Value) -> None:
         self.store(index, value)
@@ -120,6 +158,11 @@ class Table:
         """The index has to differ from lane to lane. A lane beyond the grid's edge stores nothing."""
         mask = Term("inside") if where is None else Term("inside") & where
         self._source.effects.append(Term("tl.store({0}, {1}, {2})", self.address(index), value, mask))
+
+    def add(self, index: Any, value: Value, where: Value) -> None:
+        """Lanes may share an index. Only those in `where` add, whether they are inside the grid or not."""
+        add = 'tl.atomic_add({0}, {1}, {2} & ({1} != 0), sem="relaxed")'
+        self._source.effects.append(Term(add, self.address(index), value, where))
 
     def planes(self, count: int, *place: Value) -> list[Value]:
         """From [planes, ...]."""

@@ -1,5 +1,6 @@
 """The loss of an image, the gradient of a deformation, and Adam."""
 
+from collections.abc import Sequence
 from functools import cache
 from itertools import pairwise
 from typing import Any
@@ -11,6 +12,7 @@ from drivesim.compute.formula import Term, Values
 from drivesim.compute.gpu import Array
 from drivesim.compute.gpu.array import empty
 from drivesim.compute.gpu.launch import gridwise
+from drivesim.compute.gpu.parts import Parts, Place, partwise
 from drivesim.compute.gpu.source import Table
 from drivesim.compute.simd import LANES
 from drivesim.fitting.kernels import adam, photometric
@@ -18,8 +20,6 @@ from drivesim.fitting.kernels.adam import TALLIES
 from drivesim.fitting.kernels.photometric import RADIUS, Weights
 from drivesim.render.gpu.twins import tone_at
 from drivesim.scene.gpu.twins import corners
-
-_LANE_BITS = 1 << np.arange(LANES, dtype=np.int32)
 
 
 def _window(padded: Table, plane: int, y: Term, x: Term) -> list[Values]:
@@ -66,38 +66,47 @@ def banded_pulls(
     return found[:5], np.stack([found[5:, top:bottom].sum(1) for top, bottom in pairwise(edges)])
 
 
+@cache
+def _lattice_puller(columns: tuple[int, ...]) -> Any:
+    def pull(group: Term, lane: Term, spacing_m: Term, touched: Table, gradients: Table, *tables: Table) -> None:
+        (rest, by_lattice, by_node), drawn = tables, Term("inside") & (touched.whole(group) & (1 << lane) > 0)
+        for node, weight in corners(rest, group, lane, spacing_m, by_lattice):
+            for k, column in enumerate(columns):
+                by_node.add((node, k), weight * gradients[group, column, lane], drawn)
+
+    return gridwise(pull)
+
+
 def pull_lattice(
     rest: Array, touched: Array, gradients: Array, spacing_m: float, columns: tuple[int, ...], by_lattice: Array
 ) -> None:
-    nodes, weights = corners(rest, by_lattice, spacing_m)
-    drawn = (touched[:, None] & gpu.resident(_LANE_BITS)) > 0
-    pulls = np.where(drawn[..., None], gradients[:, np.array(columns)].transpose(0, 2, 1), 0.0) * weights[..., None]
-    cells = 4 * nodes[..., None] + np.arange(4, dtype=np.int32)
-    by_lattice += np.bincount(cells.ravel(), pulls.ravel(), by_lattice.size).reshape(by_lattice.shape)
+    arrays = touched, gradients, rest, by_lattice, by_lattice.reshape(-1, 4)
+    _lattice_puller(columns)((len(rest), LANES), spacing_m, *arrays)
 
 
-@cache
-def _adam(columns: int, statistics: int) -> Any:
-    def step(group: Term, lane: Term, touched: Table, values: Table, gradients: Table, *state: Table) -> None:
-        (moments, tallies, rules), bits = state, touched[group]
-        lane_bit, log_scales = np.floor(np.exp2(15.0 - lane) + 0.5) / 2**LANES, values.columns(6, group, lane)[3:]
-        begun = adam.begin.formula(bits, (lane_bit,), tallies.columns(1, group, lane), log_scales, rules[columns, 0])
-        (visits,), *paces = begun
-        sums = [tallies[group, TALLIES + k, lane] + gradients[group, columns + k, lane] for k in range(statistics)]
-        for k, total in enumerate((visits, *sums)):
-            tallies.store((group, k, lane), total, bits > 0)
-        for k in range(columns):
-            own = (values[group, k, lane],), (gradients[group, k, lane],)
-            before = moments[group, 2 * k, lane], moments[group, 2 * k + 1, lane]
-            (value,), after = adam.update.formula(*own, before, paces[min(k // 3, 2)], rules.columns(4, k))
-            values.store((group, k, lane), value, bits > 0)
-            for j, moment in enumerate(after):
-                moments.store((group, 2 * k + j, lane), moment, bits > 0)
+@partwise
+def _adam(place: Place, own: Parts, rules: Table, log_needles: Table) -> None:
+    (part, group, lane, _, source), (touched, values, gradients, moments, tallies) = place, own.arrays
+    bits, columns = touched[group], moments.shape[1] // 2
+    lane_bit, log_scales = np.floor(np.exp2(15.0 - lane) + 0.5) / 2**LANES, values.columns(6, group, lane)[3:]
+    (visits,), *paces = adam.begin.formula(
+        bits, (lane_bit,), tallies.columns(1, group, lane), log_scales, log_needles[part]
+    )
+    statistics = range(tallies.shape[1] - TALLIES)
+    sums = [tallies[group, TALLIES + k, lane] + gradients[group, columns + k, lane] for k in statistics]
+    for k, total in enumerate((visits, *sums)):
+        tallies.store((group, k, lane), total, bits > 0)
+    with source.loop(columns, [value for pace in paces for value in pace]) as k:
+        pace = [np.where(k < 3, a, np.where(k < 6, b, c)) for a, b, c in zip(*paces, strict=True)]
+        current = (values[group, k, lane],), (gradients[group, k, lane],)
+        before = moments[group, 2 * k, lane], moments[group, 2 * k + 1, lane]
+        rule = [rules[part, k, j] for j in range(4)]
+        (value,), after = adam.update.formula(*current, before, pace, rule)
+        values.store((group, k, lane), value, bits > 0)
+        for j, moment in enumerate(after):
+            moments.store((group, 2 * k + j, lane), moment, bits > 0)
 
-    return gridwise(step)
 
-
-def adam_step(first: int, last: int, *arguments: Any) -> None:
-    *arrays, rules, log_needle = arguments
-    kernel = _adam(len(rules), arrays[-1].shape[1] - TALLIES)
-    kernel((last - first, LANES), *(array[first:last] for array in arrays), np.vstack([rules, [log_needle] * 4]))
+def adam_steps(steps: Sequence[tuple[Any, ...]]) -> None:
+    *arrays, rules, log_needles = zip(*steps, strict=True)
+    _adam(Parts([*map(len, arrays[0])], (), arrays), np.stack(rules), np.array(log_needles))

@@ -1,5 +1,8 @@
 """Adam on only those Gaussians that a view touched."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 from numba import uint64
 
@@ -7,6 +10,7 @@ from drivesim.compute import gpu
 from drivesim.compute.formula import Value, Values, add_planes, lanewise
 from drivesim.compute.jit import kernel
 from drivesim.compute.simd import LANES, plane_reader, write_planes
+from drivesim.compute.threads import parallel_map, spans
 
 _MOMENTUM, _MEMORY = 0.9, 0.995
 _LANE_BITS = (0.5 ** np.arange(1, LANES + 1)).astype(np.float32)
@@ -38,6 +42,11 @@ def update(value: Values, gradient: Values, moments: Values, pace: Values, rule:
 
 
 @gpu.twin("drivesim.fitting.gpu.twins")
+def adam_steps(steps: Sequence[tuple[Any, ...]]) -> None:
+    """Each is the arguments of `adam_step` from `touched` on."""
+    parallel_map(lambda job: adam_step(*job), [(*span, *step) for step in steps for span in spans(len(step[0]), 1024)])
+
+
 @kernel
 def adam_step(
     first: int,

@@ -40,7 +40,7 @@ class DeviceSplatting(torch.autograd.Function):
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, by_image: Tensor, by_alpha: Tensor) -> tuple[Tensor | None, ...]:
-        gradients = [torch.zeros_like(table) for table in ctx.saved_tensors]
+        gradients = [torch.empty_like(table) for table in ctx.saved_tensors]
         pulls = DeviceArray(by_image.permute(2, 0, 1)), DeviceArray(by_alpha)
         [layer] = ctx.drawing.backward(*pulls, [tuple(map(DeviceArray, gradients))])
         return None, None, None, None, layer.by_settings.tensor, *gradients

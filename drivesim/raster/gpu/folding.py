@@ -67,8 +67,7 @@ class Fold:
             state = [Term("tl.where({0}, {1}, {2})", listed, *pair) for pair in zip(after, state, strict=True)]
             for k, gain in enumerate(gains):
                 total: Any = Term("tl.sum(tl.where(inside, {0}, 0.0), 1, keep_dims=True)", gain)
-                add = 'tl.atomic_add({0}, {1}, {2} & ({1} != 0), sem="relaxed")'
-                source.effects.append(Term(add, sums.address((splat, k)), total, listed))
+                sums.add((splat, k), total, listed)
         *names, still_open = source.lower([*state, self.is_open(state) if self.is_open else Term("inside")])
         source.write(
             *(f"s{k} = {name}" for k, name in enumerate(names)),

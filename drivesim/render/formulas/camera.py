@@ -158,7 +158,7 @@ def projector(stage: Stage, observed: bool, plain: bool) -> Projector:
     read = group_reader(SEEN_FROM.stop if observed else SHEEN.stop)
     read = joined(read, group_reader(medium.COLUMNS)) if stage >= Stage.EVENED else read
     name, count = f"camera_{stage.name}_{observed}_{plain}", _CLIMATE.stop if stage else _OPTICS.stop
-    return Projector(name, read, write_group, count, 12, blender(stage).learned, project, near, statistics=2)
+    return Projector(name, read, write_group, count, 0, blender(stage).learned, project, near, statistics=2)
 
 
 def _statistics(gradients: Values, weight: Value) -> Values:
