@@ -21,7 +21,7 @@ from drivesim.fitting.seeding.depth import lidar_depth, sky_mask
 from drivesim.fitting.seeding.visual import FIRST_ACTOR, GROUND, SKY, sky_colour
 from drivesim.fitting.shadows import film
 from drivesim.render.camera import draw_camera, part_poses, part_rates
-from drivesim.scene.gaussians import COLOUR, LOG_SCALE, MEAN, OPACITY, QUATERNION, SHEEN
+from drivesim.scene.gaussians import COLOUR, LOG_SCALE, MEAN, OPACITY, QUATERNION, SHEEN, standing
 from drivesim.sensors.camera import Camera
 
 _LOSS = Weights(colour=1.0, knee=0.1, structure=0.3, depth=1.5, sky=0.02)
@@ -134,7 +134,7 @@ class VisualFit:
     def _step(self, index: int, fraction: float, passes: float) -> None:
         photo, (nodes, poses, pose_rates) = self.evidence.photos[index], self._views[index]
         target, trainees = self._targets[index][fraction >= _HALF_SIZE_UNTIL], [self.nodes[node] for node in nodes]
-        parts = [trainee.gaussians.at(photo.time_s) for trainee in trainees]
+        parts = standing([trainee.gaussians for trainee in trainees], photo.time_s)
         loss = _LOSS._replace(depth=_LOSS.depth * (1 - 0.7 * fraction))  # once surfaces are in place, it costs detail
         pixels = [target.planes, target.depth_codes]
         pixels = pixels if self.evidence.remedies else [*map(gpu.resident, pixels)]

@@ -14,7 +14,7 @@ from drivesim.render.detail.choice import Sight, pieces
 from drivesim.render.formulas import camera as formulas
 from drivesim.render.formulas.camera import Climate, Stage
 from drivesim.render.formulas.optics import Blur
-from drivesim.scene.gaussians import Gaussians
+from drivesim.scene.gaussians import Gaussians, standing
 from drivesim.scene.graph import Scene
 from drivesim.sensors.camera import Camera
 from drivesim.state.world import WorldState
@@ -95,7 +95,7 @@ def draw_world(
         for piece in pieces(parts[k], look.mattes[k] if look.mattes else None, sight, poses[k], changes[k])
     ]
     owners, chosen = [k for k, _ in found], [piece.chosen for _, piece in found]
-    parts = [piece.gaussians.at(time_s, piece.chosen) for _, piece in found]
+    parts = standing([piece.gaussians for _, piece in found], time_s, chosen)
     look = look._replace(mattes=[piece.matte for _, piece in found if piece.matte is not None])
     return draw_camera(camera, parts, poses[owners], look, not depth, None if rates is None else rates[owners], chosen)
 

@@ -15,7 +15,7 @@ from drivesim.raster.blocks import Rays, tile_rays
 from drivesim.raster.drawing import Drawing, Layer
 from drivesim.render.formulas import lidar as formulas
 from drivesim.render.formulas.lidar import BRIGHTNESS, CHANCE, MEDIAN_RANGE, RANGE
-from drivesim.scene.gaussians import Gaussians
+from drivesim.scene.gaussians import Gaussians, standing
 from drivesim.scene.graph import Scene
 from drivesim.scene.response import LidarResponse
 from drivesim.sensors.lidar import Lidar
@@ -66,7 +66,7 @@ def draw_sector(
     sweep_from_sensor = sweep_from_world @ world_from_sensor[:2]
     sweep_from_parts = sweep_from_world @ all_at(paths, ends_s)
     settings = formulas.settings(lidar, columns, sweep_from_parts, sector.head_from_sensor @ invert(sweep_from_sensor))
-    layers = [Layer(part.at(time_s).groups, part.count, row) for part, row in zip(parts, settings, strict=True)]
+    layers = [Layer(part.groups, part.count, row) for part, row in zip(standing(parts, time_s), settings, strict=True)]
     rays = _fired(gpu.resident(sector.rays), gpu.resident(measured), formulas.linear_motion(sweep_from_sensor))
     planes = scratch((formulas.BLENDER.outputs + 1, lidar.beams, columns))
     return Drawing(formulas.PROJECTOR, formulas.BLENDER, layers, rays, planes[:-1], planes[-1])
@@ -100,6 +100,7 @@ def render_clear_sweep(scene: Scene, state: WorldState, lidar: Lidar, true_mount
         else state.ego
     )
     parts = [scene.ground.lidar, scene.static.lidar, *(scene.actors[track.name].node.lidar for track in state.actors)]
+    parts = standing(parts, state.time_of(lidar.name))  # once for both halves
     paths = [WORLD, WORLD, *(track.path for track in state.actors)]
     response = scene.responses.get(lidar.name)
     if response is None or not scene.rig.carries(lidar):

@@ -1,5 +1,6 @@
 """How a pedestrian's or a cyclist's Gaussians move within their box."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -58,12 +59,18 @@ def corner(groups: np.ndarray, index: int, spacing_m: float, shape: tuple[int, .
 
 @gpu.twin("drivesim.scene.gpu.twins")
 def deformed(
-    rest: np.ndarray, chosen: np.ndarray, lattice: np.ndarray, spacing_m: float, columns: tuple[int, ...]
-) -> np.ndarray:
-    """The chosen groups in their places, with the lattice's four values added to these columns."""
-    groups = scratch(rest.shape)
-    _deform(rest, chosen, lattice, spacing_m, columns, groups)
-    return groups
+    rests: Sequence[np.ndarray],
+    chosen: Sequence[np.ndarray | None],
+    fields: Sequence[Deformation],
+    time_s: float,
+    columns: tuple[int, ...],
+) -> list[np.ndarray]:
+    """Of each set, the chosen groups or all in their places, with its field's four values added to these columns."""
+    found = [scratch(rest.shape) for rest in rests]
+    for rest, own, field, groups in zip(rests, chosen, fields, found, strict=True):
+        own = np.arange(len(rest), dtype=np.int32) if own is None else own
+        _deform(rest, own, field.lattice(time_s), field.spacing_m, columns, groups)
+    return found
 
 
 @kernel

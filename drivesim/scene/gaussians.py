@@ -1,5 +1,6 @@
 """Sets of Gaussians, stored as the kernels read them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -59,16 +60,20 @@ class Gaussians:
         parallel_for(_take, len(groups), self.groups, filled, groups, grain=512)
         return replace(self, groups=groups, count=len(indices))
 
-    def at(self, time_s: float, chosen: np.ndarray | None = None) -> "Gaussians":
-        """As they stand at a time. If groups are `chosen` (int32), the others may hold anything."""
-        if (field := self.deformation) is None:
-            return self
-        chosen = np.arange(len(self.groups), dtype=np.int32) if chosen is None else chosen
-        groups = deformed(gpu.resident(self.groups), chosen, field.lattice(time_s), field.spacing_m, DEFORMED)
-        return replace(self, groups=groups, deformation=None)
+    def at(self, time_s: float) -> "Gaussians":
+        return standing([self], time_s)[0]
 
     def column(self, index: int) -> np.ndarray:
         return self.groups[:, index].flatten()[: self.count]
+
+
+def standing(sets: Sequence[Gaussians], time_s: float, chosen: Sequence[np.ndarray] = ()) -> list[Gaussians]:
+    """As they stand at a time. If groups are `chosen` (int32) of each, the others may hold anything."""
+    found, fields = [*sets], {k: own.deformation for k, own in enumerate(sets) if own.deformation}
+    rests, picks = [gpu.resident(sets[k].groups) for k in fields], [chosen[k] if chosen else None for k in fields]
+    for k, groups in zip(fields, deformed(rests, picks, [*fields.values()], time_s, DEFORMED), strict=True):
+        found[k] = replace(sets[k], groups=groups, deformation=None)
+    return found
 
 
 @kernel

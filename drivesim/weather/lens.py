@@ -56,8 +56,9 @@ def _glare(light: np.ndarray) -> np.ndarray:
 
 
 def _cover(added: np.ndarray, colours: np.ndarray, cover: np.ndarray) -> None:
-    added *= 1 - cover[..., None]
-    added[..., :3] += colours * cover[..., None]
+    cover = gpu.placed(cover[..., None])
+    added *= 1 - cover
+    added[..., :3] += colours * cover
 
 
 def _add_drops(added: np.ndarray, light: np.ndarray, name: str, conditions: Conditions, seed: int) -> None:

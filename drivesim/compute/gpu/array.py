@@ -88,10 +88,13 @@ class DeviceArray(NDArrayOperatorsMixin):
         function = getattr(torch, _RENAMED.get(ufunc.__name__, ufunc.__name__), None)
         if function is None or method != "__call__" or options:
             return NotImplemented
-        result = DeviceArray(function(*map(self._operand, operands)))
+        tensors = [*map(self._operand, operands)]
         if out is None:
-            return result
-        out[0][...] = result
+            return DeviceArray(function(*tensors))
+        if out[0] is self is operands[0]:
+            getattr(self.tensor, f"{function.__name__}_")(*tensors[1:])
+        else:
+            out[0][...] = DeviceArray(function(*tensors))
         return out[0]
 
     def __array_function__(self, function: Any, kinds: object, arguments: Any, options: dict[str, Any]) -> Any:

@@ -114,22 +114,23 @@ def placed_rows(rows: Sequence[Sequence[Any]]) -> Array:
 
 
 @cache
-def _over_planes(apply: Callable[..., Values], counts: tuple[int, ...], numbers: int, summed: bool) -> tuple[Any, int]:
-    def over_planes(y: Term, x: Term, results: Table, rows: Table, row: Term, *arrays: Table) -> None:
+def _over_planes(apply: Callable[..., Values], counts: tuple[int, ...], numbers: int) -> tuple[Any, int]:
+    def over_planes(y: Term, x: Term, results: Table, rows: Table, *arrays: Table) -> None:
         planes = [array.planes(count, y, x) for array, count in zip(arrays, counts, strict=True)]
-        for k, value in enumerate(apply(planes, rows.columns(numbers, row))):
-            results[k, y, x] = results[k, y, x] + value if summed else value
+        for k, total in enumerate(
+            rows.source.summed(rows.shape[0], lambda row: apply(planes, rows.columns(numbers, row)))
+        ):
+            results[k, y, x] = total
 
     return gridwise(over_planes), len(apply([[Term()] * count for count in counts], [Term()] * numbers))
 
 
 def planewise(apply: Callable[..., Values], arrays: Sequence[Array], rows: Sequence[Sequence[Any]]) -> Array:
     """As `compute.planewise` does it, for `apply(planes, row)`."""
-    shape, table = arrays[0].shape[1:], placed_rows(rows)
-    kernel, outputs = _over_planes(apply, tuple(map(len, arrays)), len(rows[0]), len(rows) > 1)
-    results = empty((outputs, *shape)) if len(rows) == 1 else gpu.zeros((outputs, *shape))
+    shape, (kernel, outputs) = arrays[0].shape[1:], _over_planes(apply, tuple(map(len, arrays)), len(rows[0]))
+    results = empty((outputs, *shape))
     if results.size:
-        first, *rest = (gpu.placed(array).reshape(len(array), -1, shape[-1]) for array in (results, *arrays))
-        for row in range(len(rows)):
-            kernel(first.shape[1:], first, table, row, *rest)
+        flat = (a if a.ndim == 3 else a.reshape(len(a), -1, shape[-1]) for a in map(gpu.placed, (results, *arrays)))
+        first, *rest = flat
+        kernel(first.shape[1:], first, placed_rows(rows), *rest)
     return results

@@ -23,11 +23,10 @@ class Parts(NamedTuple):
 
 
 class Place(NamedTuple):
-    part: Term
-    group: Term  # in that part
-    lane: Term
-    item: Term  # counted through all parts
-    source: Source
+    part: Value
+    group: Value  # in that part
+    lane: Value
+    item: Value  # counted through all parts
 
 
 def partwise(formula: Callable[..., None]) -> Callable[..., None]:
@@ -45,7 +44,7 @@ def partwise(formula: Callable[..., None]) -> Callable[..., None]:
             source.write(f"inside = real & {source.lower([item - padded_first < count])[0]}")
             rank = np.minimum(item - padded_first, count - 1)
             arrays = [_table(source, directory, 3 + numbers + 2 * k, part, *kind) for k, kind in enumerate(kinds)]
-            formula(Place(part, rank // LANES, rank % LANES, first + rank, source), Parts(None, own, arrays), *tables)
+            formula(Place(part, rank // LANES, rank % LANES, first + rank), Parts(None, own, arrays), *tables)
 
         return itemwise(formula.__name__, record)
 

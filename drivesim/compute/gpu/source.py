@@ -81,20 +81,27 @@ class Source:
         yield
         self._indent = self._indent[:-4]
 
-    @contextmanager
-    def loop(self, count: int, given: Values) -> Iterator[Term]:
-        """Its counter. `given` is worked out before it. Nothing that is first used inside it may be used after it."""
-        self.lower(given)
-        with self.block(f"for counter in range({count}):"):
-            yield self.spread(self.variable("counter"))
-            self.lower()
+    def summed(self, count: Value, body: Callable[[Value], Values]) -> Values:
+        """The sums of `body(k)` for k below a count, as a loop over a row of items. It may also store."""
+        earlier, self.effects, counter = self.effects, [], self.variable("counter")
+        parts = body(self.spread(counter))
+        given = [term for term in history([*parts, *self.effects]) if term.number < counter.number]
+        inner, self.effects = self.effects, earlier
+        stop, *_ = self.lower([count if self.scalar(count) is None else self.scalar(count), *given])
+        sums = [f"sum{len(self.lines)}_{k}" for k in range(len(parts))]
+        self.write(*(f"{name} = 0.0 * item" for name in sums), "counter = tl.program_id(0) * 0")
+        outside, self.effects = dict(self._names), inner
+        with self.block(f"while counter < {stop}:"):
+            self.write(*map("{} += {}".format, sums, self.lower(parts)), "counter += 1")
+        self._names = outside
+        return [*map(self.variable, sums)]
 
     def lower(self, results: Values = ()) -> list[str]:
         """Write what these results and the stores so far need, and give the results' names."""
         for term in history([*results, *self.effects]):
             if term.number not in self._names:
                 expression = EXPRESSIONS.get(term.operation, term.operation).format(*map(self._name, term.operands))
-                self._names[term.number] = name = f"v{len(self._names)}"
+                self._names[term.number] = name = f"v{len(self.lines)}"
                 self.write(expression if expression.startswith("tl.store") else f"{name} = {expression}")
         self.effects = []
         return [*map(self._name, results)]
@@ -114,7 +121,7 @@ class Table:
     """
 
     def __init__(self, source: Source, start: Term, shape: Values, strides: Values) -> None:
-        self._source, self._start, self.shape, self._strides = source, start, shape, strides
+        self.source, self._start, self.shape, self._strides = source, start, shape, strides
         self._offsets: dict[tuple[int, int], Term] = {}
 
     @classmethod
@@ -131,10 +138,8 @@ class Table:
                 fixed += [at * stride] if at else []
                 continue
             if (axis, at.number) not in self._offsets:
-                own = at if (scalar := self._source.scalar(at)) is None else scalar
-                held = Term(
-                    "tl.minimum(tl.maximum(tl.cast({0}, tl.int32), 0), {1} - 1).to(tl.int64)", own, self.shape[axis]
-                )
+                own = at if (scalar := self.source.scalar(at)) is None else scalar
+                held = Term("tl.minimum(tl.maximum({0}, 0), {1} - 1).to(tl.int64)", whole(own), self.shape[axis])
                 self._offsets[axis, at.number] = held * stride
             address = address + self._offsets[axis, at.number]
         return sum(fixed, address)
@@ -148,8 +153,8 @@ class Table:
 
     def _load(self, index: Any, kind: str) -> Value:
         value = Term(f"tl.load({{0}}).to(tl.{kind})", self.address(index))
-        by_lane = any(self._source.scalar(at) is None for at in _as_tuple(index))
-        return value if by_lane else self._source.spread(value)
+        by_lane = any(self.source.scalar(at) is None for at in _as_tuple(index))
+        return value if by_lane else self.source.spread(value)
 
     def __setitem__(self, index: Any, value: Value) -> None:
         self.store(index, value)
@@ -157,12 +162,12 @@ class Table:
     def store(self, index: Any, value: Value, where: Value = None) -> None:
         """The index has to differ from lane to lane. A lane beyond the grid's edge stores nothing."""
         mask = Term("inside") if where is None else Term("inside") & where
-        self._source.effects.append(Term("tl.store({0}, {1}, {2})", self.address(index), value, mask))
+        self.source.effects.append(Term("tl.store({0}, {1}, {2})", self.address(index), value, mask))
 
     def add(self, index: Any, value: Value, where: Value) -> None:
         """Lanes may share an index. Only those in `where` add, whether they are inside the grid or not."""
         add = 'tl.atomic_add({0}, {1}, {2} & ({1} != 0), sem="relaxed")'
-        self._source.effects.append(Term(add, self.address(index), value, where))
+        self.source.effects.append(Term(add, self.address(index), value, where))
 
     def planes(self, count: int, *place: Value) -> list[Value]:
         """From [planes, ...]."""
@@ -189,6 +194,11 @@ def traced(helper: Any) -> Callable[..., Any]:
     code, names = helper.py_func.__code__, helper.py_func.__globals__
     used = [name for name in code.co_names if name not in _ON_TERMS and hasattr(names.get(name), "py_func")]
     return FunctionType(code, names | {name: traced(names[name]) for name in used} | _ON_TERMS)
+
+
+def whole(value: Value) -> Value:
+    """Cut to an int32, before sums that a float would round."""
+    return Term("tl.cast({0}, tl.int32)", value)
 
 
 def _as_tuple(index: Any) -> tuple[Any, ...]:

@@ -70,7 +70,7 @@ def banded_pulls(
 def _lattice_puller(columns: tuple[int, ...]) -> Any:
     def pull(group: Term, lane: Term, spacing_m: Term, touched: Table, gradients: Table, *tables: Table) -> None:
         (rest, by_lattice, by_node), drawn = tables, Term("inside") & (touched.whole(group) & (1 << lane) > 0)
-        for node, weight in corners(rest, group, lane, spacing_m, by_lattice):
+        for node, weight in corners(rest, group, lane, spacing_m, by_lattice.shape):
             for k, column in enumerate(columns):
                 by_node.add((node, k), weight * gradients[group, column, lane], drawn)
 
@@ -86,7 +86,7 @@ def pull_lattice(
 
 @partwise
 def _adam(place: Place, own: Parts, rules: Table, log_needles: Table) -> None:
-    (part, group, lane, _, source), (touched, values, gradients, moments, tallies) = place, own.arrays
+    (part, group, lane, _), (touched, values, gradients, moments, tallies) = place, own.arrays
     bits, columns = touched[group], moments.shape[1] // 2
     lane_bit, log_scales = np.floor(np.exp2(15.0 - lane) + 0.5) / 2**LANES, values.columns(6, group, lane)[3:]
     (visits,), *paces = adam.begin.formula(
@@ -96,7 +96,8 @@ def _adam(place: Place, own: Parts, rules: Table, log_needles: Table) -> None:
     sums = [tallies[group, TALLIES + k, lane] + gradients[group, columns + k, lane] for k in statistics]
     for k, total in enumerate((visits, *sums)):
         tallies.store((group, k, lane), total, bits > 0)
-    with source.loop(columns, [value for pace in paces for value in pace]) as k:
+
+    def step(k: Term) -> Values:
         pace = [np.where(k < 3, a, np.where(k < 6, b, c)) for a, b, c in zip(*paces, strict=True)]
         current = (values[group, k, lane],), (gradients[group, k, lane],)
         before = moments[group, 2 * k, lane], moments[group, 2 * k + 1, lane]
@@ -105,6 +106,9 @@ def _adam(place: Place, own: Parts, rules: Table, log_needles: Table) -> None:
         values.store((group, k, lane), value, bits > 0)
         for j, moment in enumerate(after):
             moments.store((group, 2 * k + j, lane), moment, bits > 0)
+        return ()
+
+    rules.source.summed(columns, step)
 
 
 def adam_steps(steps: Sequence[tuple[Any, ...]]) -> None:

@@ -44,7 +44,8 @@ def update(value: Values, gradient: Values, moments: Values, pace: Values, rule:
 @gpu.twin("drivesim.fitting.gpu.twins")
 def adam_steps(steps: Sequence[tuple[Any, ...]]) -> None:
     """Each is the arguments of `adam_step` from `touched` on."""
-    parallel_map(lambda job: adam_step(*job), [(*span, *step) for step in steps for span in spans(len(step[0]), 1024)])
+    jobs: list[Any] = [(*span, *step) for step in steps for span in spans(len(step[0]), 1024)]
+    parallel_map(lambda job: adam_step(*job), jobs)
 
 
 @kernel

@@ -93,7 +93,7 @@ def _read(projector: Projector, tables: Sequence[Table], group: Term, lane: Term
 def _projection(projector: Projector, compositor: Compositor) -> Callable[..., None]:
     def project(place: Place, own: Parts, views: Table, chosen: Table, *results: Table) -> None:
         (size, start), boxes, packed = own.numbers, [*results[:3]], results[3:]
-        group = np.where(start < 0, place.group, chosen.whole(start + place.group))
+        group: Value = np.where(start < 0, place.group, chosen.whole(start + place.group))
         gaussian, view = _read(projector, own.arrays, group, place.lane), views.columns(projector.settings, place.part)
         splat = projector.project(gaussian, view)
         visible = splat.visible & projector.nearby(gaussian, view) & (group * LANES + place.lane < size)
@@ -109,7 +109,7 @@ def _unprojection(projector: Projector, compositor: Compositor, inputs: int) -> 
     """So many `inputs` come before the tables of gradients."""
 
     def unproject(place: Place, own: Parts, views: Table, sums: Table, *by_splat: Table) -> None:
-        (layer, group, lane, at, _), (size,) = place, own.numbers
+        (layer, group, lane, at), (size,) = place, own.numbers
         gaussian, view = _read(projector, own.arrays[:inputs], group, lane), views.columns(projector.settings, layer)
         pulls: list[Value] = [by_splat[table][at, column] for table, column in _places(compositor.pull_widths)]
         by_row = compositor.unpack(projector.project(gaussian, view).row, pulls)

@@ -1,16 +1,17 @@
-"""The twins of `weather.planes`, in torch, with OpenCV's weights and borders."""
+"""The twins of `weather.planes`, with OpenCV's weights and borders."""
 
-from contextlib import nullcontext
-from typing import Any
+from functools import lru_cache
 
 import cv2
 import numpy as np
-import torch
 from torch.nn import functional
 
 from drivesim.compute import gpu
+from drivesim.compute.formula import Term, Value, Values
 from drivesim.compute.gpu import Array
-from drivesim.compute.gpu.array import DeviceArray
+from drivesim.compute.gpu.array import DeviceArray, empty
+from drivesim.compute.gpu.launch import gridwise
+from drivesim.compute.gpu.source import Table
 
 _BINOMIAL = np.array([1, 4, 6, 4, 1]) / 16
 
@@ -21,29 +22,53 @@ def resized(planes: Array, width_px: int, height_px: int) -> Array:
     return DeviceArray(functional.interpolate(planes.tensor[None], (height_px, width_px), mode=mode)[0])
 
 
-def _convolved(planes: Array, weights: np.ndarray) -> Array:
-    with torch.autocast("cuda", enabled=False) if planes.tensor.is_cuda else nullcontext():  # a policy may have it on
-        return DeviceArray(functional.conv2d(planes.tensor[:, None], gpu.placed(weights).tensor[None, None])[:, 0])
+@gridwise
+def _convolve(row: Term, x: Term, mirrors: Term, found: Table, planes: Table, weights: Table) -> None:
+    (_, height, width), (high, wide) = planes.shape, weights.shape
+    plane, y = row // height, row % height
+
+    def within(at: Value, side: Term) -> Value:
+        """A table itself repeats its edges."""
+        period = np.maximum(2 * side - 2 + 0 * at, 1)
+        return np.where(mirrors > 0, np.minimum(abs(at) % period, period - abs(at) % period), at)
+
+    def tap(k: Term) -> Values:
+        down, across = k // wide, k % wide
+        return (
+            weights[down, across]
+            * planes[plane, within(y + down - high // 2, height), within(x + across - wide // 2, width)],
+        )
+
+    [found[plane, y, x]] = planes.source.summed(high * wide, tap)
 
 
-def filtered(planes: Array, weights: np.ndarray, border: Any = "reflect") -> Array:
-    sides = zip(planes.shape[1:], weights.shape, strict=True)
-    rows, columns = (np.pad(np.arange(side), window // 2, border) for side, window in sides)
-    return _convolved(planes[:, rows[:, None], columns], weights)
+def filtered(planes: Array, weights: Array, mirrors: bool = True) -> Array:
+    found = empty(planes.shape)
+    _convolve((len(planes) * planes.shape[1], planes.shape[2]), int(mirrors), found, planes, weights)
+    return found
 
 
-def _separably(planes: Array, across: np.ndarray, down: np.ndarray, border: str = "reflect") -> Array:
-    return filtered(filtered(planes, across[None], border), down[:, None], border)
+def _separably(planes: Array, across: np.ndarray, down: np.ndarray, mirrors: bool = True) -> Array:
+    return filtered(filtered(planes, gpu.resident(across)[None], mirrors), gpu.resident(down)[:, None], mirrors)
+
+
+@lru_cache(maxsize=64)
+def _triangle(side_px: int) -> np.ndarray:
+    taps = np.bartlett(side_px + 2)[1:-1]
+    return taps / taps.sum()
+
+
+@lru_cache(maxsize=64)
+def _bell(sigma_px: float) -> np.ndarray:
+    return cv2.getGaussianKernel(round(8 * sigma_px + 1) | 1, sigma_px)[:, 0]
 
 
 def smeared(planes: Array, window_px: tuple[int, int]) -> Array:
-    across, down = (np.bartlett(side + 2)[1:-1] for side in window_px)
-    return _separably(planes, across / across.sum(), down / down.sum(), "edge")
+    return _separably(planes, _triangle(window_px[0]), _triangle(window_px[1]), mirrors=False)
 
 
 def blurred(image: Array, sigma_px: float) -> Array:
-    taps = cv2.getGaussianKernel(round(8 * sigma_px + 1) | 1, sigma_px)[:, 0]
-    return _separably(image.transpose(2, 0, 1), taps, taps).transpose(1, 2, 0)
+    return _separably(image.transpose(2, 0, 1), _bell(sigma_px), _bell(sigma_px)).transpose(1, 2, 0)
 
 
 def halved(image: Array) -> Array:
