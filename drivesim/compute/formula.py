@@ -17,7 +17,7 @@ from numba.core import cgutils
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from drivesim.compute import instructions
-from drivesim.compute.simd import FLOATS, PLANE, Builtin, broadcast
+from drivesim.compute.simd import LANES, PLANE, SLICE, SUM, Builtin, broadcast, joined_slices, shuffle
 
 Value = Any  # a Term, an array or a number
 Values = Sequence[Value]
@@ -152,9 +152,28 @@ def _leaves(tree: Any) -> Iterator[Any]:
         yield tree
 
 
+def _unpacked(builder: Any, kinds: Any, values: Any) -> Iterator[tuple[Any, Any]]:
+    """The type and the value of each leaf of nested tuples."""
+    for kind, value in zip(kinds, values, strict=True):
+        if isinstance(kind, types.BaseTuple):
+            yield from _unpacked(builder, kind, cgutils.unpack_tuple(builder, value, len(kind)))
+        else:
+            yield kind, value
+
+
+class _Sum(Term):
+    """An argument that all slices add to."""
+
+
+def _adds_to_sum(result: Any) -> bool:
+    return isinstance(result, Term) and result.operation is np.add and isinstance(result.operands[0], _Sum)
+
+
 def _type_of(result: Any) -> Any:
     if isinstance(result, tuple | list):
         return types.Tuple([_type_of(branch) for branch in result])
+    if _adds_to_sum(result):
+        return SUM
     return types.uint64 if isinstance(result, Term) and result.operation in instructions.CONDITIONS else PLANE
 
 
@@ -170,7 +189,7 @@ def lanewise(formula: Callable[..., Any], variant: str = "") -> Lanewise:
     """
 
     def terms(kind: Any) -> Any:
-        return tuple(map(terms, kind)) if isinstance(kind, types.BaseTuple) else Term()
+        return tuple(map(terms, kind)) if isinstance(kind, types.BaseTuple) else _Sum() if kind == SUM else Term()
 
     @cache
     def record(*kinds: Any) -> tuple[Any, Any]:
@@ -179,29 +198,35 @@ def lanewise(formula: Callable[..., Any], variant: str = "") -> Lanewise:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         inputs, results = record(*map(types.unliteral, signature.args))
-        values: dict[int, Any] = {}
-
-        def bind(term: Any, kind: Any, value: Any) -> None:
-            if isinstance(term, Term):
-                scalar = kind != PLANE and context.cast(builder, value, kind, types.float32)
-                values[term.number] = broadcast(builder, scalar) if scalar else value
-            else:
-                for index, branch in enumerate(term):
-                    bind(branch, kind[index], builder.extract_value(value, index))
+        given = [*zip(_leaves(inputs), _unpacked(builder, signature.args, arguments), strict=True)]
+        values, leaves, slices = dict[int, Any](), [*_leaves(results)], []
 
         def value_of(term: Value) -> Any:
-            return values[term.number] if isinstance(term, Term) else FLOATS(float(term))
+            return values[term.number] if isinstance(term, Term) else SLICE(float(term))
+
+        for term, (kind, value) in given:
+            if kind != PLANE:
+                scalar = kind != SUM and context.cast(builder, value, kind, types.float32)
+                values[term.number] = broadcast(builder, scalar) if scalar else value
+        for first in range(0, LANES, SLICE.count):
+            lanes = range(first, first + SLICE.count)
+            values |= {term.number: shuffle(builder, v, v, lanes) for term, (kind, v) in given if kind == PLANE}
+            for term in history(leaves):
+                if term.operation is not None:
+                    values[term.number] = instructions.EMITTERS[term.operation](builder, *map(value_of, term.operands))
+            slices.append([*map(value_of, leaves)])
+            values |= {leaf.operands[0].number: value_of(leaf) for leaf in leaves if _adds_to_sum(leaf)}
+        found = zip(*slices, strict=True)
 
         def pack(result: Any) -> Any:
             kind = _type_of(result)
             if isinstance(kind, types.BaseTuple):
                 return context.make_tuple(builder, kind, [pack(branch) for branch in result])
-            return value_of(result) if kind == PLANE else instructions.lane_bits(builder, value_of(result))
+            if kind == SUM:
+                return next(found)[-1]
+            whole = joined_slices(builder, next(found))
+            return whole if kind == PLANE else instructions.lane_bits(builder, whole)
 
-        bind(inputs, signature.args, cgutils.make_anonymous_struct(builder, arguments))
-        for term in history(list(_leaves(results))):
-            if term.operation is not None:
-                values[term.number] = instructions.EMITTERS[term.operation](builder, *map(value_of, term.operands))
         return pack(results)
 
     def result(*kinds: Any) -> Any:

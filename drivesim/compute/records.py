@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from drivesim.compute.simd import FLOAT, FLOATS, LANES, PLANE, Builtin, shuffle
+from drivesim.compute.simd import FLOAT, FLOATS, LANES, PLANE, Builtin, shuffle, zipped
 
 _NARROW = 4  # rows up to this wide are moved as one long vector, which takes a third of the instructions
 
@@ -96,9 +96,13 @@ def _vector_at(builder: Any, start: Any, offset: int, lanes: int) -> Any:
 
 
 def _transpose(builder: Any, vectors: list[Any]) -> list[Any]:
-    """Four perfect shuffles transpose 16 x 16 values. Missing vectors are left undefined, which saves work."""
+    """16 x 16 values. Missing vectors are left undefined, which saves work.
+
+    Quarters go first, and then values within a quarter: those are the shuffles that every processor does at once.
+    """
     vectors = vectors + [FLOATS(ir.Undefined)] * (LANES - len(vectors))
-    halves = [[lane + side for lane in range(start, start + 8) for side in (0, LANES)] for start in (0, 8)]
-    for _ in range(4):
-        vectors = [shuffle(builder, vectors[k], vectors[k + 8], half) for k in range(8) for half in halves]
+    for apart, size, within in ((8, 8, 16), (4, 4, 8), (2, 1, 4), (1, 1, 4)):
+        for k in (k for k in range(LANES) if not k & apart):
+            pair = vectors[k], vectors[k + apart]
+            vectors[k], vectors[k + apart] = (shuffle(builder, *pair, zipped(size, within, half)) for half in (0, 1))
     return vectors

@@ -9,8 +9,9 @@ from functools import cache
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.core.typing.templates import AbstractTemplate
 from numba.extending import lower_builtin, models, register_model
 
@@ -20,14 +21,20 @@ FLOATS, INTS = ir.VectorType(FLOAT, LANES), ir.VectorType(INT, LANES)
 # No reassociation: the formulas' order of operations is chosen for precision.
 FLAGS = ("contract", "nsz")
 
-PLANE = type("Plane", (types.Type,), {})("plane")
-register_model(type(PLANE))(
-    type(
-        "PlaneModel",
-        (models.PrimitiveModel,),
-        {"__init__": lambda *args: models.PrimitiveModel.__init__(*args, FLOATS)},
-    )
-)
+# Without AVX-512, a formula on whole planes runs out of registers, so it takes half of the lanes at a time.
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+SLICE = FLOATS if "+avx512f" in _FEATURES else ir.VectorType(FLOAT, LANES // 2)
+
+
+def _numba_type(name: str, vector: ir.VectorType) -> Any:
+    kind = type(name, (types.Type,), {})
+    model = {"__init__": lambda *arguments: models.PrimitiveModel.__init__(*arguments, vector)}
+    register_model(kind)(type(f"{name}Model", (models.PrimitiveModel,), model))
+    return kind(name.lower())
+
+
+PLANE = _numba_type("Plane", FLOATS)
+SUM = _numba_type("Sum", SLICE)  # a plane of which only the total matters, so that all slices can add to one
 
 
 class Builtin:
@@ -54,9 +61,24 @@ def shuffle(builder: Any, a: Any, b: Any, picks: Sequence[int]) -> Any:
     return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(INT, len(picks)), list(picks)))
 
 
+def zipped(size: int, within: int, half: int) -> list[int]:
+    """Picks that take runs of a size from two planes in turn, out of one half of each run of `within` lanes."""
+    return [
+        side + start + half * within // 2 + run + lane
+        for start in range(0, LANES, within)
+        for run in range(0, within // 2, size)
+        for side in (0, LANES)
+        for lane in range(size)
+    ]
+
+
 def broadcast(builder: Any, scalar: Any) -> Any:
-    first = builder.insert_element(ir.Constant(FLOATS, ir.Undefined), scalar, INT(0))
-    return shuffle(builder, first, first, [0] * LANES)
+    first = builder.insert_element(ir.Constant(SLICE, ir.Undefined), scalar, INT(0))
+    return shuffle(builder, first, first, [0] * SLICE.count)
+
+
+def joined_slices(builder: Any, slices: Sequence[Any]) -> Any:
+    return slices[0] if len(slices) == 1 else shuffle(builder, slices[0], slices[1], range(LANES))
 
 
 def address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any, lanes: int = 0) -> Any:
@@ -127,21 +149,6 @@ def _emit_take_turn(context: Any, builder: Any, signature: Any, arguments: Any) 
 
 take_turn = Builtin("take_turn", lambda _: types.int64, _emit_take_turn)
 """`take_turn(counter)` adds 1 to an int64 array's first element and gives what it was. No two threads get the same."""
-
-
-def _emit_totals(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    planes = cgutils.unpack_tuple(builder, arguments[0])
-    for _ in range(4):  # adding neighbours of two planes at once takes a third of the work of one sum for each
-        planes += [FLOATS(None)] * (len(planes) % 2)
-        planes = [
-            builder.fadd(*(shuffle(builder, a, b, range(odd, 2 * LANES, 2)) for odd in (0, 1)), flags=FLAGS)
-            for a, b in zip(planes[::2], planes[1::2], strict=True)
-        ]
-    return cgutils.pack_array(builder, planes)
-
-
-totals = Builtin("totals", lambda planes: types.UniTuple(PLANE, 1), _emit_totals)
-"""`totals(planes)` sums each of up to 16 planes, and gives a tuple of one plane with the sums in its lanes."""
 
 
 def _group_arguments(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, list[Any]]:

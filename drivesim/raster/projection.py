@@ -11,7 +11,8 @@ from numba import uint64
 from drivesim.compute.formula import Value, Values, add_planes, constants, lanewise, pull_back
 from drivesim.compute.jit import kernel
 from drivesim.compute.records import record_reader, record_writer
-from drivesim.compute.simd import LANES, Builtin, scalar_reader, totals, write_planes
+from drivesim.compute.simd import LANES, Builtin, scalar_reader, write_planes
+from drivesim.compute.sums import halved, totals
 from drivesim.raster.tiles import ROW, TILE_PX, count_entries
 
 _read_rows, _write_rows = record_reader(ROW), record_writer(ROW)
@@ -119,7 +120,7 @@ class Projector:
                     if touched[group - shift]:
                         by_gaussian, by_setting = unproject(read(tables, start), settings, pulls)
                         write(gradients, start, by_gaussian)
-                        total = add_planes(total, totals(by_setting))
+                        total = add_planes(total, totals(halved(by_setting)))
                 if clears and not touched[group - shift]:
                     write(gradients, start, zeros(read(tables, start)))
             write_planes(by_settings, 0, 0, total)

@@ -7,9 +7,10 @@ import numpy as np
 from numba import int64, uint64
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from drivesim.compute.formula import constants, lanewise
+from drivesim.compute.formula import lanewise
 from drivesim.compute.jit import kernel
-from drivesim.compute.simd import LANES, plane_reader, prefetch, scalar_reader, totals, write_planes
+from drivesim.compute.simd import LANES, plane_reader, prefetch, scalar_reader, write_planes
+from drivesim.compute.sums import halved, totals, zero_sums
 from drivesim.raster.blending import Blender
 from drivesim.raster.blocks import BLOCKS, Rays, tile_up, tile_window
 from drivesim.raster.tiles import ROW, TILE_PX, Lists, next_tile
@@ -54,8 +55,9 @@ def unblender(blender: Blender) -> Callable[..., None]:
     read_state, read_pulls, read_ray = plane_reader(2), plane_reader(channels), plane_reader(blender.ray_planes)
     alpha_of = lanewise(lambda row, ray: (blender.alpha(blender.hit(row, ray)[0]),), f"alpha_{blender.name}")
     state_size = (2 + channels) * LANES
-    sums_size = blender.learned + len(blender.statistics([0.0] * ROW, 0.0))
-    zeros, read_sums = constants(*(0.0,) * sums_size), plane_reader(sums_size)
+    sums_count = blender.learned + len(blender.statistics([0.0] * ROW, 0.0))
+    zeros, sums_size = zero_sums(sums_count), min(sums_count, 8)
+    read_sums = plane_reader(sums_size)
 
     def unblend_tiles(
         turn: np.ndarray,
@@ -107,10 +109,10 @@ def unblender(blender: Blender) -> Callable[..., None]:
                         passed, sums = unblend(before, sums, row, ray, pull, alpha[0])
                         write_planes(state, block * state_size, LANES, passed)
                         todo, at = todo & todo - uint64(1), at + LANES
-                    write_planes(batch, int64(k) * sums_size * LANES, LANES, sums)
+                    write_planes(batch, int64(k) * sums_size * LANES, LANES, halved(sums))
                 for k in range(count):
-                    sums = read_sums(batch, int64(k) * sums_size * LANES, LANES)
-                    write_planes(by_entry, int64(order[ranks[k]]) * ROW, 0, totals(sums))
+                    halves = read_sums(batch, int64(k) * sums_size * LANES, LANES)
+                    write_planes(by_entry, int64(order[ranks[k]]) * ROW, 0, totals(halves))
                     live[order[ranks[k]]] = True
 
     return kernel(unblend_tiles, blender.name)
