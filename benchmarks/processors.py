@@ -19,6 +19,8 @@ import llvmlite.binding as llvm
 import numpy as np
 
 AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
+# The code that is written for AVX-512, on a processor without it: drivesim sees the first feature, and LLVM the last.
+AS_FOR_AVX512 = AVX2 | {"NUMBA_CPU_FEATURES": "+avx512f,+avx2,+fma,-avx512f"}
 TARGETS = {"AVX2": ("x86_64-unknown-linux-gnu", "haswell"), "NEON": ("aarch64-unknown-linux-gnu", "neoverse-n1")}
 LEAST_DB = 60
 
@@ -109,6 +111,8 @@ if __name__ == "__main__":
         avx2 = platform.machine().lower() in ("x86_64", "amd64") and llvm.get_host_cpu_features()["avx2"]
         again = run([sys.executable], folder / "built", **(AVX2 if avx2 else {}))
         passed = [agree("AVX2" if avx2 else "Built again", native, again)]
+        if avx2 and not llvm.get_host_cpu_features()["avx512f"]:
+            passed.append(agree("As for AVX-512", native, run([sys.executable], folder / "wide", **AS_FOR_AVX512)))
         if options.python:
             passed.append(agree(options.python, native, run(shlex.split(options.python), folder / "other")))
         passed += [lowered(target, folder / "built") for target in TARGETS if avx2 or target == "NEON"]

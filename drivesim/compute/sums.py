@@ -6,9 +6,7 @@ from typing import Any
 from numba import types
 from numba.core import cgutils
 
-from drivesim.compute.simd import FLAGS, FLOATS, LANES, PLANE, SLICE, SUM, Builtin, joined_slices, shuffle, zipped
-
-SUMS_PER_PLANE = LANES // SLICE.count
+from drivesim.compute.simd import FLAGS, FLOATS, PLANE, SLICE, SUM, Builtin, joined_slices, shuffle, zipped
 
 
 @cache

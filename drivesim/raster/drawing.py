@@ -10,12 +10,13 @@ from drivesim.compute.buffers import scratch
 from drivesim.compute.simd import LANES
 from drivesim.compute.threads import on_all_threads, parallel_for, parallel_map
 from drivesim.raster import tiles
-from drivesim.raster.blending import Blender
+from drivesim.raster.blender import Blender
+from drivesim.raster.blending import tile_blender, workspace
 from drivesim.raster.blocks import Rays
 from drivesim.raster.picking import picker
 from drivesim.raster.projection import Projector
 from drivesim.raster.tiles import OVERRUN, ROW, TILE_PX
-from drivesim.raster.unblending import BATCH_SHAPE, unblender
+from drivesim.raster.unblending import unblender
 
 # Jobs depend on the Gaussians alone, so that sums come out the same on any number of cores.
 _MIN_JOB_GROUPS = 1536
@@ -115,8 +116,8 @@ class Drawing:
 
     def _blend(self, turn: np.ndarray) -> None:
         sorting = self._entries, self._order, scratch((2, self._longest_list), np.uint64)
-        state, batch = map(scratch, self._blender.workspace())
-        self._blender.forward(turn, self._lists, sorting, self._rows, self._rays, state, batch, self.image, self.alpha)
+        blend_tiles, spare = tile_blender(self._blender), workspace(self._blender)
+        blend_tiles(turn, self._lists, sorting, self._rows, self._rays, *spare, self.image, self.alpha)
 
     def front(self, channel: int) -> Front:
         splats, values = np.empty(self.alpha.shape, np.int32), np.empty(self.alpha.shape, np.float32)
@@ -135,8 +136,7 @@ class Drawing:
         unblend_tiles, unproject_groups = unblender(self._blender), self._projector.backward
 
         def unblend(turn: np.ndarray) -> None:
-            state, batch = scratch(self._blender.workspace()[0]), scratch(BATCH_SHAPE)
-            unblend_tiles(turn, self._lists, self._rows, self._rays, state, batch, results, pulls, found)
+            unblend_tiles(turn, self._lists, self._rows, self._rays, *workspace(self._blender), results, pulls, found)
 
         on_all_threads(unblend)
         touched = [np.empty(layer.groups, np.uint16) for layer in self._layers]

@@ -10,7 +10,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from drivesim.compute.formula import Value, Values, constants, lanewise
 from drivesim.compute.jit import kernel
 from drivesim.compute.simd import LANES, plane_reader, scalar_reader, write_planes
-from drivesim.raster.blending import Blender
+from drivesim.raster.blender import Blender
 from drivesim.raster.blocks import BLOCKS, Rays, place, tile_window
 from drivesim.raster.tiles import ROW, Lists
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from drivesim.compute.formula import LN_2, Value, Values, detach, dot
-from drivesim.raster.blending import MIN_ALPHA
+from drivesim.raster.blender import MIN_ALPHA
 from drivesim.raster.blocks import Rays, tile_rays
 from drivesim.raster.gaussian import move, rotate
 from drivesim.raster.projection import Splat

@@ -16,7 +16,7 @@ from drivesim.compute.threads import parallel_map
 from drivesim.errors import InputError
 from drivesim.extras import require
 from drivesim.raster import pinhole
-from drivesim.raster.blending import MIN_ALPHA, Blender
+from drivesim.raster.blender import MIN_ALPHA, Blender
 from drivesim.raster.drawing import Drawing, Layer
 from drivesim.raster.gaussian import direction, harmonics, move, scaled, unit_axes
 from drivesim.raster.pinhole import ELLIPSE, Pinhole

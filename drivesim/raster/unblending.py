@@ -11,13 +11,12 @@ from drivesim.compute.formula import lanewise
 from drivesim.compute.jit import kernel
 from drivesim.compute.simd import LANES, plane_reader, prefetch, scalar_reader, write_planes
 from drivesim.compute.sums import halved, totals, zero_sums
-from drivesim.raster.blending import Blender
+from drivesim.raster.blender import Blender
+from drivesim.raster.blending import pair_size
 from drivesim.raster.blocks import BLOCKS, Rays, tile_up, tile_window
 from drivesim.raster.tiles import ROW, TILE_PX, Lists, next_tile
 
 _BATCH = 32  # splats at a time, while the next batch is fetched
-_ALPHAS = _BATCH * ROW * LANES  # a kernel's `batch` holds its splats' sums, and from here their alphas in each block
-BATCH_SHAPE = (_ALPHAS + _BATCH * BLOCKS * LANES,)
 _CLEAR = np.ones((TILE_PX, TILE_PX), np.float32)
 _read_plane, _read_row = plane_reader(1), scalar_reader(ROW)
 _read_two = plane_reader(2)
@@ -51,13 +50,11 @@ def _begin_unblending(
 
 @cache
 def unblender(blender: Blender) -> Callable[..., None]:
-    unblend, channels, rays_size = lanewise(blender.unblend, blender.name), blender.channels, blender.ray_planes * LANES
-    read_state, read_pulls, read_ray = plane_reader(2), plane_reader(channels), plane_reader(blender.ray_planes)
-    alpha_of = lanewise(lambda row, ray: (blender.alpha(blender.hit(row, ray)[0]),), f"alpha_{blender.name}")
-    state_size = (2 + channels) * LANES
-    sums_count = blender.learned + len(blender.statistics([0.0] * ROW, 0.0))
-    zeros, sums_size = zero_sums(sums_count), min(sums_count, 8)
-    read_sums = plane_reader(sums_size)
+    meet, unblend, gain = (lanewise(formula, blender.name) for formula in (blender.meet, blender.unblend, blender.gain))
+    read_pulls, read_ray, read_met = map(plane_reader, (blender.channels, blender.ray_planes, blender.met_planes))
+    rays_size, state_size = blender.ray_planes * LANES, (2 + blender.channels) * LANES
+    met_size, halves_size = pair_size(blender), 8 * LANES
+    zeros, read_halves = zero_sums(blender.sums), plane_reader(min(blender.sums, 8))
 
     def unblend_tiles(
         turn: np.ndarray,
@@ -66,6 +63,7 @@ def unblender(blender: Blender) -> Callable[..., None]:
         rays: Rays,
         state: np.ndarray,
         batch: np.ndarray,
+        met: np.ndarray,
         results: tuple[np.ndarray, np.ndarray],
         pulls: tuple[np.ndarray, np.ndarray],
         found: tuple[np.ndarray, np.ndarray, np.ndarray],
@@ -73,6 +71,7 @@ def unblender(blender: Blender) -> Callable[..., None]:
         starts, splats, drawn = lists
         order, live, by_entry = found
         ranks = np.empty(_BATCH, np.uint64)  # of those in a batch that were drawn
+        pairs, halves = np.empty(_BATCH * BLOCKS, np.uint32), np.empty(_BATCH * halves_size, np.float32)
         tile = int64(-1)
         for _ in range(len(rays)):
             tile = next_tile(turn, tile, len(rays))
@@ -89,30 +88,39 @@ def unblender(blender: Blender) -> Callable[..., None]:
                     continue
                 for ahead in range(uint64(begin + _BATCH), uint64(begin + 2 * _BATCH)):
                     prefetch(rows, int64(splats[ahead]) * ROW)
-                # Three loops, as in one the processor would fill up with instructions that wait for each other.
-                at = _ALPHAS
+                # Several short loops, as in one the processor would fill up with instructions that wait for each other.
+                listed = 0
                 for k in range(count):
-                    todo, row = drawn[ranks[k]], _read_row(rows, int64(splats[ranks[k]]) * ROW)
-                    while todo:
-                        ray = read_ray(rays, (tile * BLOCKS + int64(trailing_zeros(todo))) * rays_size, LANES)
-                        write_planes(batch, at, 0, alpha_of(row, ray))
-                        todo, at = todo & todo - uint64(1), at + LANES
-                at = _ALPHAS
+                    write_planes(batch, int64(k) * ROW, 0, _read_plane(rows, int64(splats[ranks[k]]) * ROW, 0))
                 for k in range(count):
-                    prefetch(by_entry, int64(order[ranks[k]]) * ROW)
-                    todo, row, sums = drawn[ranks[k]], _read_row(rows, int64(splats[ranks[k]]) * ROW), zeros()
+                    todo, row = drawn[ranks[k]], _read_row(batch, int64(k) * ROW)
                     while todo:
                         block = int64(trailing_zeros(todo))
                         ray = read_ray(rays, (tile * BLOCKS + block) * rays_size, LANES)
-                        before, alpha = read_state(state, block * state_size, LANES), _read_plane(batch, at, 0)
-                        pull = read_pulls(state, block * state_size + 2 * LANES, LANES)
-                        passed, sums = unblend(before, sums, row, ray, pull, alpha[0])
-                        write_planes(state, block * state_size, LANES, passed)
-                        todo, at = todo & todo - uint64(1), at + LANES
-                    write_planes(batch, int64(k) * sums_size * LANES, LANES, halved(sums))
+                        write_planes(met, listed * met_size, LANES, meet(row, ray))
+                        pairs[uint64(listed)] = int64(k) * BLOCKS + block
+                        todo, listed = todo & todo - uint64(1), listed + 1
+                for j in range(listed):
+                    pair = int64(pairs[uint64(j)])
+                    at, row = pair % BLOCKS * state_size, _read_row(batch, pair // BLOCKS * ROW)
+                    before, pull = _read_two(state, at, LANES), read_pulls(state, at + 2 * LANES, LANES)
+                    passed, share = unblend(before, row, read_met(met, j * met_size, LANES), pull)
+                    write_planes(state, at, LANES, passed)
+                    write_planes(met, j * met_size, LANES, share)
+                at = 0
                 for k in range(count):
-                    halves = read_sums(batch, int64(k) * sums_size * LANES, LANES)
-                    write_planes(by_entry, int64(order[ranks[k]]) * ROW, 0, totals(halves))
+                    prefetch(by_entry, int64(order[ranks[k]]) * ROW)
+                    todo, row, sums = drawn[ranks[k]], _read_row(batch, int64(k) * ROW), zeros()
+                    while todo:
+                        block = int64(trailing_zeros(todo))
+                        ray = read_ray(rays, (tile * BLOCKS + block) * rays_size, LANES)
+                        pull = read_pulls(state, block * state_size + 2 * LANES, LANES)
+                        sums = gain(sums, row, ray, pull, _read_two(met, at, LANES))
+                        todo, at = todo & todo - uint64(1), at + met_size
+                    write_planes(halves, int64(k) * halves_size, LANES, halved(sums))
+                for k in range(count):
+                    total = totals(read_halves(halves, int64(k) * halves_size, LANES))
+                    write_planes(by_entry, int64(order[ranks[k]]) * ROW, 0, total)
                     live[order[ranks[k]]] = True
 
     return kernel(unblend_tiles, blender.name)

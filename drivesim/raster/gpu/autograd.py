@@ -7,7 +7,7 @@ from torch import Tensor
 
 from drivesim.compute import gpu
 from drivesim.compute.gpu.array import DeviceArray, upload
-from drivesim.raster.blending import Blender
+from drivesim.raster.blender import Blender
 from drivesim.raster.drawing import Layer
 from drivesim.raster.gpu.drawing import DeviceDrawing
 from drivesim.raster.pinhole import Pinhole

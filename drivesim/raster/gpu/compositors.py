@@ -13,7 +13,7 @@ from drivesim.compute.gpu import Array
 from drivesim.compute.gpu.array import DeviceArray, empty
 from drivesim.compute.gpu.source import Table
 from drivesim.raster import pinhole, tiles
-from drivesim.raster.blending import Blender
+from drivesim.raster.blender import Blender
 from drivesim.raster.gpu import folding
 from drivesim.raster.gpu.lists import Lists
 from drivesim.raster.pinhole import ELLIPSE
@@ -28,7 +28,7 @@ class Ellipses:
     tile_px = 16, 16
 
     def __init__(self, blender: Blender) -> None:
-        self._blender, self._counts = blender, len(blender.statistics([0.0] * ROW, 0.0)) > 0
+        self._blender, self._counts = blender, blender.sums > blender.learned
         self._channels = min(count for count in _COMPILED_CHANNELS if count >= blender.channels + self._counts)
         self.widths = 2, 3, self._channels, 1  # centres, conics, colours and opacities
         self.pull_widths = (*self.widths, 2) if self._counts else self.widths
@@ -69,8 +69,10 @@ class AlongRays:
     tile_px = folding.TILE_PX
 
     def __init__(self, blender: Blender) -> None:
-        self._blender, sums = blender, blender.learned + len(blender.statistics([0.0] * ROW, 0.0))
-        self.widths, self.pull_widths = (ROW,), (sums,)
+        self._blender, self.widths, self.pull_widths = blender, (ROW,), (blender.sums,)
+
+        def step(state: Values, row: Values, ray: Values) -> tuple[Values, Values]:
+            return blender.blend(state, row, blender.meet(row, ray)), ()
 
         def is_open(state: Values) -> Term:
             return state[0] > blender.min_transmittance
@@ -89,9 +91,10 @@ class AlongRays:
 
         def step_back(state: Values, row: Values, ray: Values) -> tuple[Values, Values]:
             ray, pulls = ray[: blender.ray_planes], ray[blender.ray_planes :]
-            return blender.unblend(state, (0.0,) * sums, row, ray, pulls, blender.alpha(blender.hit(row, ray)[0]))
+            passed, share = blender.unblend(state, row, blender.meet(row, ray), pulls)
+            return passed, blender.gain((0.0,) * blender.sums, row, ray, pulls, share)
 
-        self._blend = folding.Fold("blend", ROW, begin, lambda *given: (blender.blend(*given), ()), end, is_open)
+        self._blend = folding.Fold("blend", ROW, begin, step, end, is_open)
         self._unblend = folding.Fold("unblend", ROW, begin_back, step_back, is_open=is_open)
 
     def _ray(self, y: Term, x: Term, rays: Table, planes: Table) -> Values:

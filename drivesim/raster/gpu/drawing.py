@@ -14,7 +14,7 @@ from drivesim.compute.gpu.array import empty
 from drivesim.compute.gpu.parts import Parts, Place, partwise
 from drivesim.compute.gpu.source import Table
 from drivesim.compute.simd import LANES
-from drivesim.raster.blending import Blender
+from drivesim.raster.blender import Blender
 from drivesim.raster.drawing import Layer, LayerGradient
 from drivesim.raster.gpu.compositors import Compositor, compositor
 from drivesim.raster.gpu.lists import listed, new_boxes, store_box

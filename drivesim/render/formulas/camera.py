@@ -12,7 +12,7 @@ from drivesim.compute.planewise import flatten, unflatten
 from drivesim.compute.simd import group_reader, joined, write_group
 from drivesim.geometry.poses import invert
 from drivesim.raster import pinhole
-from drivesim.raster.blending import Blender
+from drivesim.raster.blender import Blender
 from drivesim.raster.gaussian import direction, harmonics, move, rotate, scaled, unit_axes
 from drivesim.raster.pinhole import ELLIPSE, Pinhole
 from drivesim.raster.projection import Projector, Splat

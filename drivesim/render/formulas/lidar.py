@@ -13,7 +13,7 @@ import numpy as np
 from drivesim.compute.formula import LN_2, Value, Values, detach, dot, lanewise, sigmoid
 from drivesim.compute.jit import kernel
 from drivesim.compute.simd import LANES, group_reader, scalar_reader, write_group
-from drivesim.raster.blending import Blender
+from drivesim.raster.blender import Blender
 from drivesim.raster.blocks import Rays
 from drivesim.raster.gaussian import direction, move, rotate, scaled, unit_axes
 from drivesim.raster.projection import Projector, Splat
