@@ -34,7 +34,7 @@ def time_to_goal(inputs):
 
 @row("compression", "the size of a default reconstruction, and what snapping costs it", default=False, targeted=True)
 def compression(inputs):
-    from compression import measure, unsnapped
+    from scene_size import measure, unsnapped
 
     import drivesim
 

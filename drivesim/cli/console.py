@@ -45,4 +45,6 @@ def warn(messages: Iterable[str]) -> None:
 
 def aligned(table: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return "\n".join("  ".join([title.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]) for title, *cells in table)
+    return "\n".join(
+        "  ".join([title.ljust(widths[0]), *map(str.rjust, cells, widths[1:], strict=True)]) for title, *cells in table
+    )

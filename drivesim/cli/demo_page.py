@@ -18,7 +18,7 @@ class Shot:
     lidar: str
 
     @classmethod
-    def of(cls, camera: np.ndarray, lidar: np.ndarray) -> "Shot":
+    def of(cls, camera: np.ndarray, lidar: np.ndarray) -> Shot:
         return cls(photo_url(camera), diagram_url(lidar))
 
 

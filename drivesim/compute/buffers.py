@@ -22,7 +22,7 @@ def scratch(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> np.ndarray
     size = max(count * np.dtype(dtype).itemsize - 1, _CACHE_LINE).bit_length()
     try:
         memory = _spare[size].pop()
-    except (KeyError, IndexError):
+    except KeyError, IndexError:
         memory = np.empty(2**size + _CACHE_LINE, np.uint8)
         memory = memory[-memory.ctypes.data % _CACHE_LINE :]
     owner = np.frombuffer(memory.data, dtype, count)  # through a memoryview, so that views keep this array alive

@@ -4,13 +4,11 @@ import hashlib
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 
 from drivesim.files import cache_dir
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Everything but "no NaN" and "no infinity": kernels must be able to see and skip those.
 FAST_MATH = ("contract", "reassoc", "nsz", "arcp", "afn")
@@ -44,7 +42,7 @@ def _cache_folder(part: str) -> Path:
     return cache_dir() / "kernels" / digest[:16]
 
 
-def kernel(function: Function, variant: str = "") -> Function:
+def kernel[Function: Callable[..., Any]](function: Function, variant: str = "") -> Function:
     """Compile on first call and keep the result on disk. Kernels release the GIL, so threads run them in parallel.
 
     `variant` tells apart the kernels that one factory builds.
@@ -58,7 +56,7 @@ def kernel(function: Function, variant: str = "") -> Function:
         numba.config.CACHE_DIR = users_choice
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """A helper that only kernels call. It may take arrays but not allocate them, which spares reference counting."""
     return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function))
 

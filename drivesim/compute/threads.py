@@ -4,15 +4,12 @@ import os
 import threading
 from collections.abc import Callable, Iterable
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
 
 from drivesim.compute import gpu
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 THREADS: int = numba.config.NUMBA_NUM_THREADS
 _local = threading.local()
@@ -88,7 +85,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
-def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def parallel_map[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Results in order. The caller works too, and threads that are out of work join in nested calls."""
     jobs = list(items)
     if min(len(jobs), THREADS) < 2 or gpu.current():  # one thread feeds a GPU

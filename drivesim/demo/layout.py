@@ -34,7 +34,7 @@ def heading_rad(along_m: ArrayLike) -> np.ndarray:
 def place(along_m: ArrayLike, left_m: ArrayLike, up_m: ArrayLike = 0.0) -> np.ndarray:
     """World points [..., 3], `up_m` above the level of the road."""
     heading = heading_rad(along_m)
-    x_m = along_m - np.sin(heading) * left_m
+    x_m = np.subtract(along_m, np.sin(heading) * left_m)
     y_m = _BEND_M * (1 - np.cos(np.divide(along_m, _BEND_SCALE_M))) + np.cos(heading) * left_m
     return np.stack(np.broadcast_arrays(x_m, y_m, road_height_m(x_m) + up_m), -1)
 

@@ -77,7 +77,7 @@ class Street:
     caster: Caster
 
     @classmethod
-    def generate(cls, seed: int, duration_s: float) -> "Street":
+    def generate(cls, seed: int, duration_s: float) -> Street:
         """A street long enough for the ego to drive so long. Paths start and end a little outside that time."""
         atlas = Atlas()
         for backdrop in (pictures.sky, pictures.surroundings):  # first, where the kernel looks for them

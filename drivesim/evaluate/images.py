@@ -25,7 +25,7 @@ class ErrorMaps:
     ssim: np.ndarray  # NaN where the window leaves the image
 
     @classmethod
-    def between(cls, real: np.ndarray, drawn: np.ndarray) -> "ErrorMaps":
+    def between(cls, real: np.ndarray, drawn: np.ndarray) -> ErrorMaps:
         """SSIM as Wang et al. (2004) define it: a Gaussian window, and population variances."""
 
         def local(values: np.ndarray) -> np.ndarray:
@@ -57,7 +57,7 @@ def in_boxes(camera: Camera, world_from_camera: np.ndarray, tracks: Iterable[Tra
     for track in tracks:
         box_from_camera = invert(track.path.at(time_s)) @ world_from_camera
         corners_m = transform(invert(box_from_camera), CORNERS * track.size_m)
-        first, last = (0, 0), (camera.width_px, camera.height_px)
+        first, last = np.array([(0, 0), (camera.width_px, camera.height_px)])
         if corners_m[:, 2].max() <= 0:
             continue
         if corners_m[:, 2].min() > 0.01:

@@ -23,7 +23,7 @@ class Witness:
     disparity_per_m: np.ndarray  # linear across a plane, so it interpolates exactly even on the far road
 
     @classmethod
-    def of(cls, street: Street, camera: Camera, time_s: float) -> "Witness":
+    def of(cls, street: Street, camera: Camera, time_s: float) -> Witness:
         world_from_ego = street.ego.at(time_s)
         depth_m = street.view(camera, world_from_ego, time_s).depth_m.astype(np.float32)
         return cls(camera, time_s, invert(world_from_ego @ camera.ego_from_sensor), 1 / depth_m)

@@ -40,7 +40,7 @@ def assemble(evidence: Evidence, terrain: HeightField, visual: VisualFit, lidar:
     for remedy in evidence.remedies:
         parts = remedy.finished(evidence, parts)
     dome, *seen = parts
-    ground, static, *nodes = map(Node, seen, solids)
+    ground, static, *nodes = map(Node, seen, solids, strict=True)
     actors = {t.name: Actor(t, node, t.name in evidence.parked) for t, node in zip(evidence.tracks, nodes, strict=True)}
     sky, exposures = Sky(dome, tuple(visual.exposure.sky_colour.tolist())), visual.exposure.exposures()
     for remedy in evidence.remedies:

@@ -39,7 +39,7 @@ class GaitFit:
         self._mean, self._square, self._visits = np.zeros_like(knots), np.zeros_like(knots), np.zeros(len(knots))
 
     @classmethod
-    def of(cls, track: Track, sensor_times_s: list[float]) -> "GaitFit | None":
+    def of(cls, track: Track, sensor_times_s: list[float]) -> GaitFit | None:
         """None for what is rigid, or was hardly seen."""
         times_s = np.unique(np.round([time_s for time_s in sensor_times_s if track.present(time_s)], 2))
         return cls(track, times_s) if track.label in _LABELS and len(times_s) >= 3 else None

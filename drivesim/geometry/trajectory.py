@@ -24,7 +24,7 @@ class Trajectory:
             raise ValueError("a trajectory's times must increase")
 
     @classmethod
-    def still(cls, world_from_body: np.ndarray) -> "Trajectory":
+    def still(cls, world_from_body: np.ndarray) -> Trajectory:
         return cls(np.zeros(1), world_from_body[None])
 
     @cached_property
@@ -52,7 +52,7 @@ class Trajectory:
         """In world axes."""
         return self._segment(time_s)[..., 20:].copy()
 
-    def attached(self, body_from_part: np.ndarray) -> "Trajectory":
+    def attached(self, body_from_part: np.ndarray) -> Trajectory:
         """The trajectory of something fixed to the body, such as a sensor or a lane-shifted ego."""
         return Trajectory(self.times_s, self.world_from_body @ body_from_part)
 

@@ -68,7 +68,7 @@ def workers(pickled_work: bytes, width: int) -> Iterator[Call]:
                 start()
             _send(own.worker.stdin, request)
             return pickle.loads(_receive(own.worker.stdout))
-        except (EOFError, BrokenPipeError):
+        except EOFError, BrokenPipeError:
             own.worker = None
             raise WorkerDied from None
 

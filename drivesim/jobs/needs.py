@@ -18,7 +18,7 @@ class Needs:
     cores: int = 4  # that it keeps busy; a worker with fewer would cost memory and gain nothing
 
     @classmethod
-    def to_draw(cls, rig: Rig, frames: int, device: str) -> "Needs":
+    def to_draw(cls, rig: Rig, frames: int, device: str) -> Needs:
         """Of a scene that this process has loaded. A worker briefly holds that twice, as it unpacks it."""
         import psutil
 

@@ -42,7 +42,7 @@ class Pool:
 
     def map(
         self, work: Work, jobs: Sequence[Job], folder: Path, needs: Needs, progress: Report | None = None
-    ) -> Generator[Path, None, None]:
+    ) -> Generator[Path]:
         """Each job's result in order, as a folder in `folder`. One that is already there is not made again.
 
         `work(job.argument, empty_folder, report)` may be any function or callable object that cloudpickle takes.
@@ -56,7 +56,7 @@ class Pool:
 
     def attempt(
         self, work: Work, jobs: Sequence[Job], folder: Path, needs: Needs, progress: Report | None = None
-    ) -> Generator[Path | InputError, None, None]:
+    ) -> Generator[Path | InputError]:
         """Like `map`, but a job's InputError takes the place of its result, and the others go on."""
         folder = folder.absolute()
         results = [folder / fingerprint(source_fingerprint(), job.name, job.key) for job in jobs]

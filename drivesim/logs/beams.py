@@ -40,9 +40,9 @@ class _Arc:
     def __len__(self) -> int:
         return len(self.z_m)
 
-    def split(self, starts: Iterable[int]) -> list["_Arc"]:
+    def split(self, starts: Iterable[int]) -> list[_Arc]:
         bounds = [0, *starts, len(self)]
-        parts = map(slice, bounds[:-1], bounds[1:])
+        parts = map(slice, bounds[:-1], bounds[1:], strict=True)
         arcs = (_Arc(self.azimuth_rad[part], self.radius_m[part], self.z_m[part]) for part in parts)
         return [arc for arc in arcs if len(arc) >= _MIN_POINTS]
 

@@ -75,7 +75,7 @@ def with_box_file(log: Log, path: Path) -> Log:
     for frame in np.unique(frames).tolist():
         rows = np.flatnonzero((frames == frame) & np.isfinite(times_s))
         times_s[rows], local[rows] = _placed(log, table, frame, rows, times_s[rows], local[rows])
-    return with_sightings(log, map(Sighting, names, labels, sizes_m, times_s.tolist(), local), path)
+    return with_sightings(log, map(Sighting, names, labels, sizes_m, times_s.tolist(), local, strict=True), path)
 
 
 def _times_s(log: Log, table: Table) -> np.ndarray:

@@ -33,11 +33,11 @@ class Cloud:
     ring: np.ndarray | None = None  # [N] whole numbers, in any order of elevation
     offsets_s: np.ndarray | None = None  # [N] from the middle of the sweep
 
-    def select(self, kept: np.ndarray) -> "Cloud":
+    def select(self, kept: np.ndarray) -> Cloud:
         ring, offsets_s = (None if values is None else values[kept] for values in (self.ring, self.offsets_s))
         return Cloud(self.points_m[kept], self.intensity[kept], ring, offsets_s)
 
-    def finite(self) -> "Cloud":
+    def finite(self) -> Cloud:
         kept = np.isfinite(self.points_m.sum(1) + self.intensity + (0 if self.offsets_s is None else self.offsets_s))
         return self if kept.all() else self.select(kept)
 

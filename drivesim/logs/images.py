@@ -20,7 +20,7 @@ _PNG_END = b"IEND\xaeB`\x82"
 
 
 @contextmanager
-def _opened(source: Path | bytes) -> Iterator["Image"]:
+def _opened(source: Path | bytes) -> Iterator[Image]:
     from PIL import Image
 
     if isinstance(source, Path):

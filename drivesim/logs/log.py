@@ -4,7 +4,7 @@ from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -14,11 +14,9 @@ from drivesim.geometry.trajectory import Trajectory
 from drivesim.sensors.rig import Rig
 from drivesim.state.frame import Scan
 
-Data = TypeVar("Data")
-
 
 @dataclass(frozen=True)
-class Capture(Generic[Data]):
+class Capture[Data]:
     """One image or sweep, read only when `load` is called. A damaged file raises InputError then."""
 
     frame: int
@@ -49,7 +47,7 @@ class Log:
         """Images and scans, by sensor."""
         return {**self.images, **self.scans}
 
-    def subset(self, frames: range | None = None, cameras: Iterable[str] | None = None) -> "Log":
+    def subset(self, frames: range | None = None, cameras: Iterable[str] | None = None) -> Log:
         """Only these frames and these cameras' images. The rig, the ego's path, the clock and the world stay."""
         wanted = set(self.images if cameras is None else cameras)
         if unknown := sorted(wanted - set(self.images)):
@@ -67,7 +65,7 @@ class Log:
         tracks = None if self.tracks is None else self._tracks_between(min(kept), max(kept))
         return replace(self, frames=kept, images=images, scans=scans, tracks=tracks)
 
-    def scaled(self, scale: float, least_px: int = 1) -> "Log":
+    def scaled(self, scale: float, least_px: int = 1) -> Log:
         """With smaller cameras, whose images are shrunk as they are read. A `scale` of 1 or more changes nothing."""
         if scale >= 1:
             return self
@@ -101,7 +99,7 @@ def _shrunk(load: Callable[[], np.ndarray], size_px: tuple[int, int]) -> np.ndar
     return cv2.resize(load(), size_px, interpolation=cv2.INTER_AREA)
 
 
-def _within(
+def _within[Data](
     captures: Mapping[str, tuple[Capture[Data], ...]], frames: Container[int]
 ) -> dict[str, tuple[Capture[Data], ...]]:
     cut = {name: tuple(capture for capture in found if capture.frame in frames) for name, found in captures.items()}

@@ -26,7 +26,7 @@ class Sweep(NamedTuple):
     points_m: np.ndarray  # [N, 3], each in the ego's frame at its own time, and none on the car
     offsets_s: np.ndarray  # [N]
 
-    def take(self, index: np.ndarray) -> "Sweep":
+    def take(self, index: np.ndarray) -> Sweep:
         return Sweep(self.points_m[index], self.offsets_s[index])
 
     def straight_m(self, rates: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +13,6 @@ from drivesim.errors import InputError
 from drivesim.geometry.poses import pose, rotation_from_vector
 from drivesim.logs.reading import blame, read_bytes
 
-Value = TypeVar("Value")
 Stamp = Annotated[int, Field(ge=0, lt=2**63)]
 _adapter = cache(TypeAdapter)
 
@@ -22,7 +21,7 @@ class Record(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False, frozen=True)
 
 
-def validated(kind: type[Value], value: object, path: Path, where: str = "") -> Value:
+def validated[Value](kind: type[Value], value: object, path: Path, where: str = "") -> Value:
     try:
         return _adapter(kind).validate_python(value)  # type: ignore[arg-type]
     except ValidationError as error:
@@ -43,7 +42,7 @@ def parse_json(content: bytes) -> Any:
         raise ValueError(f"is cut off, or is not JSON: {error}") from None
 
 
-def read_json(path: Path, kind: type[Value]) -> Value:
+def read_json[Value](path: Path, kind: type[Value]) -> Value:
     with blame(path):
         return validated(kind, parse_json(read_bytes(path)), path)
 

@@ -153,4 +153,4 @@ class Drawing:
         parallel_map(unproject, range(len(self._jobs)))
         by_settings = np.zeros((len(self._layers), LANES))
         np.add.at(by_settings, [job.layer for job in self._jobs], by_job)
-        return list(map(LayerGradient, touched, by_settings))
+        return list(map(LayerGradient, touched, by_settings, strict=True))

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
 from tokenize import TokenError
-from typing import IO, TypeVar
+from typing import IO
 
 import numpy as np
 
@@ -22,7 +22,6 @@ SINGLE, REAL, BOOL, BYTE, LEVEL = ("<f4",), ("<f4", "<f8"), ("|b1",), ("|i1",), 
 SHORT = ("<i2",)
 Types = tuple[str, ...]
 Shape = tuple[int, ...]
-Decoded = TypeVar("Decoded")
 
 MANIFEST = "scene.json"  # always the first part, so that even a cut-off file is recognised
 STRETCHES = "stretches.json"  # only a long scene has it
@@ -120,7 +119,7 @@ class Reader:
         _require_finite(name, values)
         return values
 
-    def coded(
+    def coded[Decoded](
         self,
         name: str,
         decode: Callable[[list[memoryview], Shape, np.dtype], Decoded],

@@ -41,12 +41,12 @@ class Gaussians:
     setback_m: float = 0.0
 
     @classmethod
-    def from_rows(cls, rows: np.ndarray) -> "Gaussians":
+    def from_rows(cls, rows: np.ndarray) -> Gaussians:
         """From [count, columns]. Drawing is quickest if rows that are near in space are near in order."""
         filled = np.concatenate([rows, np.repeat(rows[-1:], -len(rows) % LANES, 0)], dtype=np.float32)
         return cls(np.ascontiguousarray(filled.reshape(-1, LANES, rows.shape[1]).mT), len(rows))
 
-    def with_rows(self, rows: np.ndarray) -> "Gaussians":
+    def with_rows(self, rows: np.ndarray) -> Gaussians:
         """Other Gaussians that deform and blend as these do."""
         return replace(self, groups=self.from_rows(rows).groups, count=len(rows))
 
@@ -54,13 +54,13 @@ class Gaussians:
         """A copy, as [count, columns]."""
         return self.groups.mT.copy().reshape(-1, self.groups.shape[1])[: self.count]
 
-    def take(self, indices: np.ndarray) -> "Gaussians":
+    def take(self, indices: np.ndarray) -> Gaussians:
         filled = np.concatenate([indices, np.repeat(indices[-1:], -len(indices) % LANES)])
         groups = np.empty((len(filled) // LANES, *self.groups.shape[1:]), np.float32)
         parallel_for(_take, len(groups), self.groups, filled, groups, grain=512)
         return replace(self, groups=groups, count=len(indices))
 
-    def at(self, time_s: float) -> "Gaussians":
+    def at(self, time_s: float) -> Gaussians:
         return standing([self], time_s)[0]
 
     def column(self, index: int) -> np.ndarray:

@@ -66,7 +66,7 @@ class Recording:
 
 
 class Near(NamedTuple):
-    scene: "Scene"  # without stretches
+    scene: Scene  # without stretches
     state: WorldState  # with only the actors that it draws
     weight: float
 
@@ -83,7 +83,7 @@ class Scene:
     responses: dict[str, LidarResponse] = field(default_factory=dict)  # by LiDAR
     retired: tuple[int, ...] = ()  # the instance numbers of removed actors, which no other takes
     # Of a long log. Its `ground` and `static` are then put together only if asked for, which reads the whole file.
-    stretches: "Shelf | None" = None
+    stretches: Shelf | None = None
 
     @property
     def rig(self) -> Rig:
@@ -125,7 +125,7 @@ class Scene:
         save_scene(self, Path(path))
 
     @staticmethod
-    def load(path: str | Path) -> "Scene":
+    def load(path: str | Path) -> Scene:
         from drivesim.scene.storage import load_scene
 
         return load_scene(Path(path))

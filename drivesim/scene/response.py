@@ -30,10 +30,10 @@ class Exposure:
     smear: Smear | None = None  # the blur that reconstruction took out
 
     @classmethod
-    def ideal(cls) -> "Exposure":
+    def ideal(cls) -> Exposure:
         return cls(np.zeros(1), NEUTRAL_EXPOSURE[None], np.ones((3, 1)))
 
-    def against(self, gains: ArrayLike) -> "Exposure":
+    def against(self, gains: ArrayLike) -> Exposure:
         """What gives the same images once the scene's colours have been multiplied by three gains."""
         return replace(self, settings=self.settings / np.append(gains, (1, 1, 1)))
 
@@ -89,7 +89,7 @@ class LidarResponse:
     min_echo: float = 0.5  # a ray returns if its chance of doing so is above this
 
     @classmethod
-    def ideal(cls, beams: int, columns: int) -> "LidarResponse":
+    def ideal(cls, beams: int, columns: int) -> LidarResponse:
         table = np.zeros((beams, RANGE_BINS), np.float32)
         return cls(np.zeros(beams), table + 1, table, np.zeros((beams, columns), bool))
 

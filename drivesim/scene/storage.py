@@ -5,7 +5,6 @@ To store one more number, add it to its record in manifest.py. To store one more
 
 import zipfile
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from pydantic import ValidationError
@@ -26,8 +25,6 @@ from drivesim.scene.smear_storage import read_smear, write_smear
 from drivesim.sensors.camera import Camera
 from drivesim.sensors.lidar import Lidar
 from drivesim.sensors.rig import Rig, Vehicle
-
-_Record = TypeVar("_Record", bound=Record)
 
 
 def save_scene(scene: Scene, path: str | Path) -> None:
@@ -62,7 +59,7 @@ def read_scene(parts: Reader, path: str | Path) -> Scene:
     return _read(parts, read_record(parts, MANIFEST, Manifest))
 
 
-def read_record(parts: Reader, name: str, kind: type[_Record]) -> _Record:
+def read_record[Kind: Record](parts: Reader, name: str, kind: type[Kind]) -> Kind:
     try:
         return kind.model_validate_json(parts.read(name))
     except ValidationError as error:

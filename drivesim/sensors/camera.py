@@ -72,7 +72,7 @@ class Camera:
             plane = np.tan(np.arctan2(plane, points[:, 2:]).clip(-_WIDEST_FLAT_RAD, _WIDEST_FLAT_RAD))
         return (*plane.min(0).tolist(), *plane.max(0).tolist())
 
-    def as_pinhole(self) -> "Camera":
+    def as_pinhole(self) -> Camera:
         """With as many pixels, no distortion and a global shutter. It sees all of this one's `field`."""
         if not self.distorts:
             return replace(self, readout_s=0.0)
@@ -94,7 +94,7 @@ class Camera:
     def intrinsics(self) -> np.ndarray:
         return np.array([[self.fx_px, 0, self.cx_px], [0, self.fy_px, self.cy_px], [0, 0, 1]])
 
-    def resized(self, width_px: int, height_px: int) -> "Camera":
+    def resized(self, width_px: int, height_px: int) -> Camera:
         """The same field of view on another grid of pixels."""
         x, y = width_px / self.width_px, height_px / self.height_px
         return replace(

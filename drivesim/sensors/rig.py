@@ -45,7 +45,7 @@ class Rig:
         named = (other for other in self.cameras if other.name in names)
         return max(named, key=lambda other: other.ego_from_sensor[:3, 2] @ camera.ego_from_sensor[:3, 2])
 
-    def select(self, names: Iterable[str]) -> "Rig":
+    def select(self, names: Iterable[str]) -> Rig:
         """The same car with only these sensors."""
         wanted = set(names)
         if unknown := sorted(wanted - set(self.sensors)):
@@ -56,7 +56,7 @@ class Rig:
             lidars=tuple(lidar for lidar in self.lidars if lidar.name in wanted),
         )
 
-    def scaled(self, factor: float) -> "Rig":
+    def scaled(self, factor: float) -> Rig:
         """With so many times each camera's width and height, and the same views."""
         sides_px = [(camera.width_px * factor, camera.height_px * factor) for camera in self.cameras]
         if not (factor > 0 and all(1 <= side <= MAX_SIDE_PX for sides in sides_px for side in sides)) and factor != 1:
@@ -64,5 +64,5 @@ class Rig:
         cameras = (c.resized(round(w), round(h)) for c, (w, h) in zip(self.cameras, sides_px, strict=True))
         return replace(self, cameras=tuple(cameras))
 
-    def resized(self, width_px: int, height_px: int) -> "Rig":
+    def resized(self, width_px: int, height_px: int) -> Rig:
         return replace(self, cameras=tuple(camera.resized(width_px, height_px) for camera in self.cameras))

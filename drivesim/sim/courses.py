@@ -22,7 +22,7 @@ _STANDING_M_S, _MOVING_OFF_M_S = 0.5, 2.0
 _COAST_S = np.append(np.arange(0.25, 15, 0.25), np.arange(15.0, 91))
 _SAME_STREET_M, _SAME_WAY = 12.0, np.cos(np.radians(25))
 _LOGGED_BERTH_M = 0.4
-_courses: WeakKeyDictionary[Site, WeakKeyDictionary[Actor, "Course"]] = WeakKeyDictionary()
+_courses: WeakKeyDictionary[Site, WeakKeyDictionary[Actor, Course]] = WeakKeyDictionary()
 
 
 class Course(NamedTuple):
@@ -31,7 +31,7 @@ class Course(NamedTuple):
     body: np.ndarray  # one BODY, with all that its track decides
 
     @classmethod
-    def of(cls, actor: Actor, site: Site) -> "Course":
+    def of(cls, actor: Actor, site: Site) -> Course:
         known = _courses.setdefault(site, WeakKeyDictionary())
         if actor not in known:
             known[actor] = _course(actor, site)

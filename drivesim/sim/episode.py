@@ -3,7 +3,7 @@
 import reprlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +20,6 @@ from drivesim.sim.world import World, started
 from drivesim.state.weather import Weather
 from drivesim.weather.chance import stream
 
-Item = TypeVar("Item")
 _START_LEFT_M, _START_TURN_RAD, _START_SPEED = 0.6, 0.06, 0.2  # each either way
 _REFERENCE_STEP_S = 0.02
 
@@ -105,7 +104,7 @@ class Episodes:
     random_start: bool
 
     def draw(self, seed: int) -> Episode:
-        def drawn(items: Sequence[Item], topic: str) -> Item:
+        def drawn[Item](items: Sequence[Item], topic: str) -> Item:
             return items[int(stream(seed, topic).integers(len(items)))]
 
         scene, scenario = drawn(self.scenes, "scene"), drawn(self.scenarios, "scenario")

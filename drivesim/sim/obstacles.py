@@ -52,7 +52,7 @@ class Obstacles:
         self._tree = KDTree(as_xy(self.cells_m))
 
     @classmethod
-    def of(cls, scene: Scene, vehicle: Vehicle) -> "Obstacles":
+    def of(cls, scene: Scene, vehicle: Vehicle) -> Obstacles:
         """Wherever the logged car drove is free, whatever the reconstruction put there."""
         x_m, y_m, heights_m = _solid_points_m(scene, vehicle).T
         cells_m = np.round((x_m + 1j * y_m) / CELL_M) * CELL_M

@@ -32,7 +32,7 @@ class Road(NamedTuple):
     observed: Map  # 1 or 0
 
     @classmethod
-    def of(cls, scene: Scene, route: Route, obstacles: Obstacles, first: bool = True, last: bool = True) -> "Road":
+    def of(cls, scene: Scene, route: Route, obstacles: Obstacles, first: bool = True, last: bool = True) -> Road:
         """The drivable area is the log's map if it has one, and always holds the logged car's own way.
 
         It runs on behind the `first` stretch of a drive, and beyond the `last`.
@@ -58,7 +58,7 @@ class Road(NamedTuple):
         return cls(canvas.map(margin_m), clearance_m, canvas.map(observed | (not len(measured_m))))
 
     @classmethod
-    def _of_stretches(cls, shelf: "Shelf", obstacles: Obstacles) -> "Road":
+    def _of_stretches(cls, shelf: Shelf, obstacles: Obstacles) -> Road:
         mosaics = Mosaic(-_AROUND_M, np.maximum), Mosaic(_AROUND_M, np.minimum), Mosaic(0.0, np.maximum)
         for k, stretch in enumerate(shelf):
             route = Route(stretch.recording.ego.at(np.array(list(stretch.recording.frames.values()))))

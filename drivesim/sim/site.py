@@ -12,7 +12,7 @@ from drivesim.sim.road import Road
 from drivesim.sim.route import Route
 
 _SPARE_TIME_S = 10.0
-_sites: WeakKeyDictionary[Node, dict[tuple, "Site"]] = WeakKeyDictionary()
+_sites: WeakKeyDictionary[Node, dict[tuple, Site]] = WeakKeyDictionary()
 
 
 class Site:
@@ -29,7 +29,7 @@ class Site:
         self.logged_along_m = np.array(along_m)  # at each frame
 
     @classmethod
-    def of(cls, scene: Scene, vehicle: Vehicle | None = None) -> "Site":
+    def of(cls, scene: Scene, vehicle: Vehicle | None = None) -> Site:
         vehicle, known = vehicle or scene.rig.vehicle, _sites.setdefault(scene.static, {})
         # Equal by identity. The ground's Gaussians stand for its node, which may be the one that this is kept under.
         key = scene.recording, scene.terrain, scene.stretches or (scene.ground.visual, scene.ground.lidar), vehicle

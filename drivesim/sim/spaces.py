@@ -49,7 +49,7 @@ def read_action(action: Any, actions: str) -> np.ndarray:
     """Clipped to its space. There may be any number of waypoints."""
     try:
         values = np.asarray(action, float)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         raise InputError(f"an action is {_ACTIONS[actions]}, not {reprlib.repr(action)}") from None
     axes, limit = (1, 1.0) if actions == "controls" else (2, _PLAN_M)
     if values.ndim != axes or values.shape[-1] != 2 or not values.size:

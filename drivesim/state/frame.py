@@ -54,7 +54,7 @@ class Frame:
         share = sum(means) / len(means) if means else 1.0
         return float(share) if isinstance(share, np.generic) else share
 
-    def converted(self, convert: Callable[[Any], Any]) -> "Frame":
+    def converted(self, convert: Callable[[Any], Any]) -> Frame:
         """With each array passed through a function."""
 
         def each(arrays: dict[str, Any]) -> dict[str, Any]:

@@ -66,7 +66,7 @@ class SweepLabels:
     instances: np.ndarray  # uint16
     classes: np.ndarray  # uint8; what each ray meets, whether it returns or not
 
-    def of_points(self, sweep: RangeImage) -> "SweepLabels":
+    def of_points(self, sweep: RangeImage) -> SweepLabels:
         """One label for each point of `sweep.scan`, in any weather. Returns from the weather are of that class."""
         returned = np.nonzero(sweep.range_m)
         instances, classes = self.instances[returned], self.classes[returned]

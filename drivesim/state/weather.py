@@ -76,7 +76,7 @@ class Weather:
     miscalibration_deg: float = _within(0, 20, 0.0)
     miscalibration_m: float = _within(0, 1, 0.0)
     # What it has become so many seconds after the log's first frame. In between, it changes steadily.
-    later: tuple[tuple[float, "Weather"], ...] = ()
+    later: tuple[tuple[float, Weather], ...] = ()
 
     def __post_init__(self) -> None:
         for key, known in KEYS.items():
@@ -106,7 +106,7 @@ class Weather:
         return {f.name: getattr(self, f.name) for f in fields(self) if getattr(self, f.name) != f.default}
 
     @classmethod
-    def parse(cls, spec: "str | Path | Weather") -> "Weather":
+    def parse(cls, spec: str | Path | Weather) -> Weather:
         """From presets and `key=value`, joined by commas, or from a TOML file of the same keys."""
         if isinstance(spec, Weather):
             return spec
@@ -122,7 +122,7 @@ class Weather:
         return cls.of(_values(text))
 
     @classmethod
-    def of(cls, values: dict[str, Any]) -> "Weather":
+    def of(cls, values: dict[str, Any]) -> Weather:
         """From a file's table. `preset` names presets to start from. Each of `later` has a `time_s` and changes."""
         changes = values.get("later", [])
         if not isinstance(changes, list) or not all(isinstance(step, dict) and "time_s" in step for step in changes):

@@ -60,7 +60,7 @@ class Conditions:
     elapsed_s: float = 0.0
 
     @classmethod
-    def of(cls, weather: Weather, recording: Recording, time_s: float) -> "Conditions":
+    def of(cls, weather: Weather, recording: Recording, time_s: float) -> Conditions:
         start_s = next(iter(recording.frames.values()))
         forward, elapsed_s = recording.ego.world_from_body[0, :2, 0], time_s - start_s
         heading_rad = math.atan2(forward[1], forward[0])
@@ -73,7 +73,7 @@ class Conditions:
                 drift_m += (before.wind_m_s + now.wind_m_s) / 2 * (reached_s - from_s)
         return replace(now, drift_m=drift_m, elapsed_s=reached_s).after(elapsed_s - reached_s)
 
-    def after(self, delay_s: float) -> "Conditions":
+    def after(self, delay_s: float) -> Conditions:
         """With only the air and its particles moved on."""
         return replace(self, drift_m=self.drift_m + self.wind_m_s * delay_s, elapsed_s=self.elapsed_s + delay_s)
 

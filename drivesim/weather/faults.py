@@ -1,7 +1,6 @@
 """Sensors that are not where they should be, deliver less than they should, or nothing."""
 
 from dataclasses import replace
-from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -13,8 +12,6 @@ from drivesim.sensors.lidar import Lidar
 from drivesim.weather.chance import stream
 from drivesim.weather.conditions import Conditions
 
-Sensor = TypeVar("Sensor", Camera, Lidar)
-
 
 def mount_error(name: str, conditions: Conditions, seed: int) -> np.ndarray:
     """nominal_from_true: turned and moved by just the given amounts, in directions that the seed fixes."""
@@ -23,7 +20,7 @@ def mount_error(name: str, conditions: Conditions, seed: int) -> np.ndarray:
     return nudge(np.eye(4), (units * [[conditions.miscalibration_rad], [conditions.miscalibration_m]]).ravel())
 
 
-def as_mounted(sensor: Sensor, conditions: Conditions, seed: int) -> Sensor:
+def as_mounted[Sensor: (Camera, Lidar)](sensor: Sensor, conditions: Conditions, seed: int) -> Sensor:
     if not (conditions.miscalibration_rad or conditions.miscalibration_m):
         return sensor
     return replace(sensor, ego_from_sensor=sensor.ego_from_sensor @ mount_error(sensor.name, conditions, seed))

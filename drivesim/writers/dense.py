@@ -16,7 +16,7 @@ from drivesim.writers.drive import Frames, Truth, file_names
 from drivesim.writers.encoding import Files, as_json, kitti_order, kitti_scan, png
 
 
-def with_dense_labels(folder: Path, rig: Rig, frames: Frames, truth: Truth) -> Generator[tuple[int, Frame], None, None]:
+def with_dense_labels(folder: Path, rig: Rig, frames: Frames, truth: Truth) -> Generator[tuple[int, Frame]]:
     """The same frames. Each one's labels are written as it passes."""
     names = file_names(rig.sensors)
     with Files() as files:

@@ -10,13 +10,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache, wraps
 from importlib import import_module
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
 from drivesim.compute.buffers import scratch
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 Array = Any  # a NumPy array or a DeviceArray
 
 
@@ -107,7 +106,7 @@ def number(value: Array) -> Any:
     return value if on_device(value) else float(value)
 
 
-def twin(module: str) -> Callable[[Function], Function]:
+def twin[Function: Callable[..., Any]](module: str) -> Callable[[Function], Function]:
     """When an argument is on a device, the function of the same name in `module` runs in place of this one."""
 
     def mark(function: Function) -> Function:
@@ -123,7 +122,7 @@ def twin(module: str) -> Callable[[Function], Function]:
     return mark
 
 
-def linear(function: Function) -> Function:
+def linear[Function: Callable[..., Any]](function: Function) -> Function:
     """For `function(array, *settings)` that does one linear thing to each row along the last axis.
 
     On a device, it is a product with the matrix that the function makes of the identity.
@@ -140,7 +139,7 @@ def linear(function: Function) -> Function:
     return cast(Function, run)
 
 
-def on_host(function: Function) -> Function:
+def on_host[Function: Callable[..., Any]](function: Function) -> Function:
     """Arguments are copied to the host, and a result that is an array goes back. They must not be changed in place."""
 
     @wraps(function)

@@ -107,7 +107,7 @@ class DeviceArray(NDArrayOperatorsMixin):
         copies = ([*map(gpu.hosted, a)] if isinstance(a, list) else gpu.hosted(a) for a in arguments)
         return function(*copies, **{name: gpu.hosted(value) for name, value in options.items()})
 
-    def __getitem__(self, index: Any) -> "DeviceArray":
+    def __getitem__(self, index: Any) -> DeviceArray:
         parts = index if isinstance(index, tuple) else (index,)
         # A mask on the host is counted there, where nothing has to be waited for.
         counted = (p.nonzero() if isinstance(p, np.ndarray) and p.dtype == bool else (p,) for p in parts)
@@ -145,39 +145,39 @@ class DeviceArray(NDArrayOperatorsMixin):
     def size(self) -> int:
         return self.tensor.numel()
 
-    def astype(self, dtype: Any) -> "DeviceArray":
+    def astype(self, dtype: Any) -> DeviceArray:
         return DeviceArray(self.tensor.to(_dtype(dtype), copy=True))
 
-    def copy(self) -> "DeviceArray":
+    def copy(self) -> DeviceArray:
         return DeviceArray(self.tensor.clone(memory_format=torch.contiguous_format))
 
-    def fill(self, value: float) -> "DeviceArray":
+    def fill(self, value: float) -> DeviceArray:
         self.tensor.fill_(value)
         return self
 
-    def reshape(self, *shape: Any) -> "DeviceArray":
+    def reshape(self, *shape: Any) -> DeviceArray:
         return DeviceArray(self.tensor.reshape(*shape))
 
-    def ravel(self) -> "DeviceArray":
+    def ravel(self) -> DeviceArray:
         return self.reshape(-1)
 
-    def repeat(self, count: int, axis: int) -> "DeviceArray":
+    def repeat(self, count: int, axis: int) -> DeviceArray:
         return DeviceArray(self.tensor.repeat_interleave(count, axis))
 
-    def transpose(self, *axes: int) -> "DeviceArray":
+    def transpose(self, *axes: int) -> DeviceArray:
         return DeviceArray(self.tensor.permute(axes))
 
-    def take(self, indices: Any) -> "DeviceArray":
+    def take(self, indices: Any) -> DeviceArray:
         return self.ravel()[indices]
 
-    def clip(self, low: Any, high: Any) -> "DeviceArray":
+    def clip(self, low: Any, high: Any) -> DeviceArray:
         return DeviceArray(_FUNCTIONS[np.clip](self._operand, self, low, high))
 
-    def sum(self, axis: Any = None) -> "DeviceArray":
+    def sum(self, axis: Any = None) -> DeviceArray:
         return DeviceArray(self.tensor.sum(axis))
 
-    def mean(self, axis: Any = None, keepdims: bool = False) -> "DeviceArray":
+    def mean(self, axis: Any = None, keepdims: bool = False) -> DeviceArray:
         return DeviceArray(self.tensor.mean(axis, keepdims))
 
-    def any(self) -> "DeviceArray":
+    def any(self) -> DeviceArray:
         return DeviceArray(self.tensor.any())

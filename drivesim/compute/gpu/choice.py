@@ -45,7 +45,7 @@ def gpus() -> list[str]:
     query = "nvidia-smi", "--query-gpu=name,memory.total,driver_version", "--format=csv,noheader"
     try:
         return subprocess.run(query, capture_output=True, text=True, timeout=30, check=True).stdout.splitlines()
-    except (OSError, subprocess.SubprocessError):
+    except OSError, subprocess.SubprocessError:
         return []
 
 

@@ -92,7 +92,7 @@ class Source:
         self.write(*(f"{name} = 0.0 * item" for name in sums), "counter = tl.program_id(0) * 0")
         outside, self.effects = dict(self._names), inner
         with self.block(f"while counter < {stop}:"):
-            self.write(*map("{} += {}".format, sums, self.lower(parts)), "counter += 1")
+            self.write(*map("{} += {}".format, sums, self.lower(parts), strict=True), "counter += 1")
         self._names = outside
         return [*map(self.variable, sums)]
 
@@ -125,7 +125,7 @@ class Table:
         self._offsets: dict[tuple[int, int], Term] = {}
 
     @classmethod
-    def parameter(cls, source: Source, name: str, axes: int, dense: bool) -> "Table":
+    def parameter(cls, source: Source, name: str, axes: int, dense: bool) -> Table:
         """The last axis of a `dense` table has a stride of 1."""
         start = source.parameter(name)
         shape, strides = ([source.parameter(f"{name}_{kind}{k}") for k in range(axes)] for kind in ("size", "stride"))

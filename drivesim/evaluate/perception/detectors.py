@@ -95,7 +95,7 @@ def _source_fingerprint(function: Function) -> str:
         return fingerprint(
             Path(inspect.getfile(function if inspect.isroutine(function) else type(function))).read_bytes()
         )
-    except (OSError, TypeError):  # typed at a prompt, or compiled
+    except OSError, TypeError:  # typed at a prompt, or compiled
         return ""
 
 

@@ -101,6 +101,6 @@ def _detect(detector: Detector, drives: Sequence[Drive], frames: int, index: int
 def _read(result: Path) -> Detections:
     try:
         return _JSON.validate_json((result / _FILE).read_bytes())
-    except (FileNotFoundError, ValidationError):
+    except FileNotFoundError, ValidationError:
         shutil.rmtree(result)
         raise InputError(f"{result}: held damaged detections, and is now removed; run the test again") from None

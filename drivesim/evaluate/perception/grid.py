@@ -65,7 +65,7 @@ class Stamp(BaseModel):
     sizes: dict[str, int]  # of each file, in bytes
 
     @classmethod
-    def read(cls, folder: Path) -> "Stamp":
+    def read(cls, folder: Path) -> Stamp:
         try:
             return cls.model_validate(read_json(folder / _STAMP))
         except ValidationError as error:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, NonNegativeFloat, TypeAdapter, ValidationError
@@ -17,8 +17,6 @@ from drivesim.geometry.poses import euler_from_rotation, invert, pose
 from drivesim.scene.graph import Scene
 from drivesim.sensors.rig import Rig
 from drivesim.writers.nuscenes import VERSION
-
-Value = TypeVar("Value")
 
 
 class _Finite(BaseModel):
@@ -76,7 +74,7 @@ class Results:
                     raise InputError(
                         f"{folder}: is {stamp.setup['format']}, but results need --format coco or nuscenes"
                     )
-            except (KeyError, TypeError):
+            except KeyError, TypeError:
                 raise InputError(f"{folder}: its tables are not as drivesim wrote them") from None
             detections[condition.name] = found
         if not (shared := [frame for frame in frames if all(frame in found for found in detections.values())]):
@@ -84,7 +82,7 @@ class Results:
         return shared, {name: {n: found[n] for n in shared} for name, found in detections.items()}, sorted(warnings)
 
 
-def _parsed(path: Path, shape: type[Value], kind: str) -> Value:
+def _parsed[Value](path: Path, shape: type[Value], kind: str) -> Value:
     try:
         return TypeAdapter(shape).validate_python(read_json(path))
     except ValidationError as error:

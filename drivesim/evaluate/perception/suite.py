@@ -42,7 +42,7 @@ class Suite:
     conditions: tuple[Condition, ...]
 
     @classmethod
-    def load(cls, source: "str | Path | Suite") -> "Suite":
+    def load(cls, source: str | Path | Suite) -> Suite:
         """From a TOML file, or the built-in suite named "default"."""
         if isinstance(source, Suite):
             return source
@@ -54,7 +54,7 @@ class Suite:
             raise InputError(f"{path}: {error}") from None
 
     @classmethod
-    def of(cls, table: Mapping[str, Any], folder: Path = Path()) -> "Suite":
+    def of(cls, table: Mapping[str, Any], folder: Path = Path()) -> Suite:
         """From a file's table. Weather files are looked for in `folder`."""
         on_path = [Condition(CLEAR, 0, CLEAR, Weather())]
         for family, settings in table.items():

@@ -42,7 +42,7 @@ class Features:
     # at the capture's time. Positions are in the axes of that time too.
     eyes_m: np.ndarray | None = None
 
-    def select(self, owner: int, without: frozenset[int] = frozenset()) -> "Features":
+    def select(self, owner: int, without: frozenset[int] = frozenset()) -> Features:
         """A copy with one owner's features, and no sightings in these frames."""
         hidden = np.array([target.frame in without for target in self.targets], bool)
         seen = np.where(hidden[:, None], np.nan, self.seen)

@@ -2,7 +2,6 @@
 
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
-from typing import TypeVar
 
 import numpy as np
 
@@ -16,13 +15,11 @@ from drivesim.scene.body import Body
 from drivesim.sensors.camera import Camera
 from drivesim.state.frame import Scan
 
-Data = TypeVar("Data")
-
 _MOST_PIXELS = 1e6  # larger images are tracked at a lower resolution
 _IMAGE_STEPS = (-1, 1, 3)
 
 
-def by_shot(log: Log, captures: Mapping[str, Sequence[Capture[Data]]]) -> dict[Shot, Capture[Data]]:
+def by_shot[Data](log: Log, captures: Mapping[str, Sequence[Capture[Data]]]) -> dict[Shot, Capture[Data]]:
     """In order of time. Sensors are numbered as in the rig, which puts cameras first."""
     found = {
         Shot(sensor, capture.frame, capture.time_s): capture

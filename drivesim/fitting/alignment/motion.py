@@ -97,7 +97,7 @@ class Motion:
             solved = np.full_like(sensors, -1)
         return Views(scene_from_sensor, scene_from_knot, knots, shares, solved, path_rates(self.path)[knots])
 
-    def stepped(self, step: np.ndarray) -> "Motion":
+    def stepped(self, step: np.ndarray) -> Motion:
         """Add a step of all unknowns: the knots', then the sensors'."""
         knots, sensors = np.split(step, [len(self.path.times_s) * PER_KNOT])
         knots = knots.reshape(-1, PER_KNOT)

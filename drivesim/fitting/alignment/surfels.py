@@ -27,7 +27,7 @@ class Surfels(NamedTuple):
     reaches_m: np.ndarray  # [N] how far from its centre the plane holds
     sigmas_m: np.ndarray  # [N] along the normal
 
-    def take(self, index: np.ndarray) -> "Surfels":
+    def take(self, index: np.ndarray) -> Surfels:
         return Surfels(*(field[index] for field in self))
 
 

@@ -41,7 +41,7 @@ def _brightness(y: Term, x: Term, padded: Table, tones: Table, *pixels: Table) -
 
 @gridwise
 def _structure(y: Term, x: Term, padded: Table) -> None:
-    columns = map(photometric.moments.formula, _window(padded, 0, y, x), _window(padded, 1, y, x))
+    columns = map(photometric.moments.formula, _window(padded, 0, y, x), _window(padded, 1, y, x), strict=True)
     for k, pull in enumerate(photometric.dissimilarity_pulls.formula(*zip(*columns, strict=True))):
         padded[2 + k, y + RADIUS, x + RADIUS] = pull
 

@@ -59,7 +59,7 @@ def trust(recorded: np.ndarray, low: np.ndarray, ours: np.ndarray) -> np.ndarray
 
     All three are uint8 planes, and `low` is from `without_flakes`.
     """
-    excess = np.subtract(recorded.sum(0, np.int16), ours.sum(0, np.int16), dtype=np.float32) / 3
+    excess: np.ndarray = np.subtract(recorded.sum(0, np.int16), ours.sum(0, np.int16), dtype=np.float32) / 3
     excess, reach = cv2.GaussianBlur(excess, (0, 0), _SPREAD * excess.size**0.5), _reach(excess)
     usual = _PLAIN + _ROUGH * cv2.blur(np.maximum(-excess, 0), reach.shape)
     excess = np.maximum(np.minimum(excess, cv2.morphologyEx(excess, cv2.MORPH_TOPHAT, reach)) / usual, 1)

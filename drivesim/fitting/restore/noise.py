@@ -25,7 +25,7 @@ class Noise(NamedTuple):
     floor: float
 
     @classmethod
-    def of(cls, greens: Sequence[np.ndarray]) -> "Noise":
+    def of(cls, greens: Sequence[np.ndarray]) -> Noise:
         """From the flattest blocks at each brightness, in uint8 planes."""
         means, variances = np.hstack([_blocks(cv2.LUT(green, LINEAR)) for green in greens])
         bins = np.array_split(np.argsort(means, kind="stable"), _BINS)
@@ -39,7 +39,7 @@ class Noise(NamedTuple):
             weights = np.clip(terms @ found, 0.1, 1) ** 2
         return cls(*found.tolist())
 
-    def brightened(self, factor: float) -> "Noise":
+    def brightened(self, factor: float) -> Noise:
         return Noise(self.shot * factor, self.floor * factor**2)
 
     def codes(self) -> np.ndarray:

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from drivesim.compute.threads import parallel_map
 from drivesim.fitting.kernels.photometric import Weights
-from drivesim.logs.log import Capture, Data, Log
+from drivesim.logs.log import Capture, Log
 from drivesim.render.camera import AS_RECORDED, Look
 from drivesim.scene.gaussians import Gaussians
 from drivesim.scene.response import Exposure
@@ -19,7 +19,6 @@ from drivesim.state.findings import Finding
 if TYPE_CHECKING:
     from drivesim.fitting.evidence import Evidence, Photo
 
-Item = TypeVar("Item")
 Planes = tuple[np.ndarray, np.ndarray]  # an image [4, height, width] and its alpha, or the gradients of both
 PullBack = Callable[[Planes], Planes]
 
@@ -28,7 +27,7 @@ PullBack = Callable[[Planes], Planes]
 class View:
     """One training step: what to draw, and what to compare it with."""
 
-    photo: "Photo"
+    photo: Photo
     fraction: float  # of the run that is done
     camera: Camera  # to draw with
     poses: np.ndarray  # from `part_poses`
@@ -63,16 +62,16 @@ class Remedy:
         """The log that poses alone are refined on. Its cameras keep their sizes."""
         return log
 
-    def examined(self, evidence: "Evidence") -> "Evidence":
+    def examined(self, evidence: Evidence) -> Evidence:
         """After poses are refined. Gives the evidence that all later stages work from."""
         return evidence
 
-    def for_seeding(self, evidence: "Evidence") -> "Evidence":
+    def for_seeding(self, evidence: Evidence) -> Evidence:
         """The evidence that the cameras' Gaussians are seeded from."""
         return evidence
 
     def seeded(
-        self, photo: "Photo", grid: Camera, inverse_depth: np.ndarray, pixels: np.ndarray
+        self, photo: Photo, grid: Camera, inverse_depth: np.ndarray, pixels: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The inverse depths and the sRGB colours, from 0 to 1, of the seeds in a coarse copy of a photo."""
         return inverse_depth, pixels
@@ -92,11 +91,11 @@ class Remedy:
         """With `ours()`, the picture as uint8 planes, in place of those pixels of the photo that are not to count."""
         return view
 
-    def finished(self, evidence: "Evidence", parts: list[Gaussians]) -> list[Gaussians]:
+    def finished(self, evidence: Evidence, parts: list[Gaussians]) -> list[Gaussians]:
         """After training: the sky, the ground, the static world and each actor. It may still amend its `finding`."""
         return parts
 
-    def unsmoothed(self, photo: "Photo", theirs: np.ndarray, ours: np.ndarray) -> np.ndarray:
+    def unsmoothed(self, photo: Photo, theirs: np.ndarray, ours: np.ndarray) -> np.ndarray:
         """A photo's uint8 planes with all the fine detail that its sensor gave, to find the mosaic's pattern in."""
         return theirs
 
@@ -105,12 +104,12 @@ class Remedy:
         return exposure
 
 
-def evenly(items: Sequence[Item], count: int) -> list[Item]:
+def evenly[Item](items: Sequence[Item], count: int) -> list[Item]:
     """At most so many, from the first to the last."""
     return [items[k] for k in np.unique(np.linspace(0, len(items) - 1, min(count, len(items))).round().astype(int))]
 
 
-def nearest_training(
+def nearest_training[Data](
     captures: Sequence[Capture[Data]], capture: Capture[Data], held_out: frozenset[int], count: int
 ) -> list[Capture[Data]]:
     """The others that are nearest in time and not held out."""
@@ -118,7 +117,7 @@ def nearest_training(
     return sorted(others, key=lambda other: abs(other.time_s - capture.time_s))[:count]
 
 
-def changed(
+def changed[Data](
     captures: Mapping[str, Sequence[Capture[Data]]], change: Callable[[str, Capture[Data]], Data]
 ) -> dict[str, tuple[Capture[Data], ...]]:
     """A log's images or scans, each worked out now from its sensor's name and the old one."""

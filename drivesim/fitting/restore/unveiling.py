@@ -30,7 +30,7 @@ class Veil:
     usual: np.ndarray  # the mean sRGB colour of what is plainly seen
 
     @classmethod
-    def of(cls, per_m: float, sights: Sequence[Sight], airlights: np.ndarray) -> "Veil":
+    def of(cls, per_m: float, sights: Sequence[Sight], airlights: np.ndarray) -> Veil:
         colours = [np.full((1, 3), 0.4)]
         for sight, airlight in evenly(list(zip(sights, airlights, strict=True)), 12):
             plain = (sight.range_m > 0) & (sight.range_m * per_m < VISIBLE_DEPTH / 2)

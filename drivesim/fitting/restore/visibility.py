@@ -43,7 +43,7 @@ class Sight:
     openness: float  # the share of it that looks like that, with no return near
 
     @classmethod
-    def of(cls, evidence: Evidence, photo: Photo) -> "Sight":
+    def of(cls, evidence: Evidence, photo: Photo) -> Sight:
         scale = min(_WIDTH_PX / photo.camera.width_px, 0.5)
         size_px = [max(round(side_px * scale), 2) for side_px in (photo.camera.width_px, photo.camera.height_px)]
         camera = photo.camera.resized(*size_px)

@@ -129,7 +129,7 @@ def parallax_depth(photo: Photo, others: Sequence[Photo], camera: Camera) -> tup
     if not costs:
         return np.zeros(ours.shape, np.float32), np.zeros(ours.shape, bool)
     cost = np.sum(costs, 0, np.uint16)
-    best = cv2.medianBlur(cost.argmin(0).astype(np.uint8), 5)
+    best: np.ndarray = cv2.medianBlur(cost.argmin(0).astype(np.uint8), 5)
     distinct = np.take_along_axis(cost, best[None], 0)[0] < 0.75 * cost.mean(0, np.float32)
     steady = cv2.morphologyEx(best, cv2.MORPH_GRADIENT, np.ones((5, 5))) <= 3
     return _PLANES[bent(best, camera)].astype(np.float32), bent((distinct & steady).astype(np.uint8), camera) > 0

@@ -48,7 +48,7 @@ def _mounts(path: Path, ego_from_axle: np.ndarray) -> dict[str, np.ndarray]:
         return {}
     table = read_table(path)
     with blame(path):
-        return dict(zip(map(str, *columns(table, "sensor_name")), ego_from_axle @ placements(table), strict=True))
+        return dict(zip(map(str, columns(table, "sensor_name")[0]), ego_from_axle @ placements(table), strict=True))
 
 
 def _cameras(path: Path, mounts: dict[str, np.ndarray]) -> dict[str, Camera]:
@@ -58,7 +58,7 @@ def _cameras(path: Path, mounts: dict[str, np.ndarray]) -> dict[str, Camera]:
     table = read_table(path)
     with blame(path):
         rows = numeric(table, "width_px", "height_px", "fx_px", "fy_px", "cx_px", "cy_px")
-        named = zip(map(str, *columns(table, "sensor_name")), rows, strict=True)
+        named = zip(map(str, columns(table, "sensor_name")[0]), rows, strict=True)
         return {n: pinhole(n, mounts[n], (int(row[0]), int(row[1])), row[2:]) for n, row in named if n in mounts}
 
 

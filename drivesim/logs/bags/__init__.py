@@ -27,7 +27,7 @@ class Bag:
     mapping: Path | None = None  # that the user named
 
     @cached_property
-    def _survey(self) -> "Survey":
+    def _survey(self) -> Survey:
         from drivesim.logs.bags.survey import survey  # which needs rosbags
 
         return survey(self.path, self.files)
@@ -83,10 +83,10 @@ class BagSource(Source):
     bag: Bag
 
     @classmethod
-    def of(cls, bag: Bag) -> "BagSource":
+    def of(cls, bag: Bag) -> BagSource:
         return cls(bag.path.name, bag.path.stem, bag.read, bag)
 
-    def mapped_by(self, mapping: Path) -> "BagSource":
+    def mapped_by(self, mapping: Path) -> BagSource:
         return self.of(replace(self.bag, mapping=mapping))
 
 

@@ -3,10 +3,10 @@
 import bz2
 import io
 from collections.abc import Callable
+from compression import zstd
 from typing import Any, NamedTuple
 
 import lz4.frame
-import zstandard
 
 from drivesim.logs.reading import MAX_FILE_BYTES
 
@@ -15,7 +15,7 @@ _PIECE_BYTES = 2**22
 _OPENERS: dict[bytes, Callable[[io.BytesIO], Any]] = {
     b"BZh": bz2.open,
     b"\x04\x22\x4d\x18": lz4.frame.open,
-    b"\x28\xb5\x2f\xfd": lambda file: zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True),
+    b"\x28\xb5\x2f\xfd": zstd.open,
 }
 
 
@@ -40,6 +40,6 @@ def unpacked(data: bytes) -> bytes:
                 if (size := size + len(piece)) > MAX_RECORD_BYTES:
                     raise ValueError(f"a chunk unpacks to more than the limit of {MAX_RECORD_BYTES:,} bytes")
                 pieces.append(piece)
-    except (zstandard.ZstdError, RuntimeError, EOFError, OSError) as error:
+    except (zstd.ZstdError, RuntimeError, EOFError, OSError) as error:
         raise ValueError(f"a compressed chunk is damaged: {error}") from None
     return b"".join(pieces)

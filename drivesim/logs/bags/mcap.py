@@ -37,7 +37,7 @@ def _records(file: BinaryIO, start: int) -> Iterator[tuple[int, int, bytes]]:
 def _parsed(record: Any, content: bytes) -> Any:
     try:
         return record.read(ReadDataStream(io.BytesIO(content)))
-    except (McapError, struct.error):
+    except McapError, struct.error:
         raise ValueError(f"a {record.__name__.lower()} record is damaged") from None
 
 
@@ -60,7 +60,7 @@ def _fetch(path: Path, outer: int, inner: int) -> bytes:
         with path.open("rb") as file:
             _, opcode, content = next(_records(file, outer))
         return (next(_within(content, inner))[2] if opcode == Opcode.CHUNK else content)[_MESSAGE_START:]
-    except (EOFError, StopIteration):
+    except EOFError, StopIteration:
         raise ValueError("has changed since it was opened") from None
 
 

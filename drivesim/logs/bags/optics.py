@@ -22,7 +22,7 @@ class Info:
     message: Any
 
     @classmethod
-    def of(cls, message: Any) -> "Info":
+    def of(cls, message: Any) -> Info:
         """ROS 1 has these names in upper case."""
         d, k, r, p = (np.nan_to_num(getattr(message, n if hasattr(message, n) else n.upper())) for n in "dkrp")
         r = r.reshape(3, 3)
@@ -43,7 +43,7 @@ class Info:
     def _is_fisheye(self) -> bool:
         return self.message.distortion_model.lower() in _FISHEYES
 
-    def frame_from_camera(self, rectified: bool, first: "Info") -> np.ndarray:
+    def frame_from_camera(self, rectified: bool, first: Info) -> np.ndarray:
         """`first` is the camera whose frame the images name: itself, unless a stereo pair shares one."""
         rectified_pose = pose(first.r.T) @ pose(None, (self.baseline_m - first.baseline_m, 0, 0))
         return rectified_pose if rectified else rectified_pose @ pose(self.r)

@@ -54,7 +54,7 @@ class Drive:
     tracklets: list[Tracklet] | None
     period_s: float = PERIOD_S
     compensated: bool = False  # whether the ego's motion has been taken out of the scans
-    extras: "Extras | None" = None
+    extras: Extras | None = None
     warnings: tuple[str, ...] = ()
 
 

@@ -25,7 +25,7 @@ class Motion:
     flat: bool
 
     @classmethod
-    def of(cls, rows: Sequence[EgoPose], origin_us: int) -> "Motion":
+    def of(cls, rows: Sequence[EgoPose], origin_us: int) -> Motion:
         mapped = path_through([(row.timestamp - origin_us) / 1e6 for row in rows], placements(rows))
         flat = len(mapped.times_s) > 1 and not mapped.positions_m[:, 2].any()
         lifted = Trajectory(

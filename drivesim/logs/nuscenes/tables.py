@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from drivesim.errors import InputError
 from drivesim.logs.kitti.extras import LidarExtras
@@ -80,9 +80,6 @@ class Term(Row):
     name: str
 
 
-Kind = TypeVar("Kind", bound=Row)
-
-
 def _pieces(path: Path) -> Iterator[bytes]:
     """The table as several shorter JSON lists."""
     file_size(path, _MAX_TABLE_BYTES)
@@ -115,7 +112,7 @@ class Tables:
     def has(self, name: str) -> bool:
         return self.path(name).exists()
 
-    def rows(self, name: str, kind: type[Kind], key: str = "", among: Iterable[str] = ()) -> dict[str, Kind]:
+    def rows[Kind: Row](self, name: str, kind: type[Kind], key: str = "", among: Iterable[str] = ()) -> dict[str, Kind]:
         """By token: all of them, or those whose `key` is `among` these. Only pieces that mention one are parsed."""
         path, wanted, found = self.path(name), set(among), {}
         spelled = {json.dumps(value, ensure_ascii=plain).encode() for value in wanted for plain in (True, False)}
@@ -134,7 +131,7 @@ class Tables:
                 limited(len(found), _MAX_ROWS, "rows for one scene")
         return found
 
-    def named(self, name: str, kind: type[Kind], tokens: Iterable[str]) -> dict[str, Kind]:
+    def named[Kind: Row](self, name: str, kind: type[Kind], tokens: Iterable[str]) -> dict[str, Kind]:
         """The rows that other tables refer to, which must all be there."""
         found = self.rows(name, kind, "token", wanted := set(tokens))
         if missing := wanted - found.keys():

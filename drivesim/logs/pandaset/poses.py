@@ -49,7 +49,7 @@ class Stream:
     world_from_sensor: np.ndarray
 
     @classmethod
-    def read(cls, folder: Path) -> "Stream | None":
+    def read(cls, folder: Path) -> Stream | None:
         stamps_path, poses_path = (either_case(folder / name) for name in ("timestamps.json", "poses.json"))
         if not stamps_path.exists() or not poses_path.exists():
             return None

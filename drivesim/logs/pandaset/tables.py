@@ -28,7 +28,7 @@ def read_table(path: Path) -> dict[str, np.ndarray]:
             return _table(parse_pickle(content))
         except (EOFError, zlib.error) as error:
             raise ValueError(f"is cut off or damaged: {error}") from None
-        except (LookupError, TypeError, AttributeError, RecursionError):
+        except LookupError, TypeError, AttributeError, RecursionError:
             raise ValueError("is not a pickled pandas table of numbers and text") from None
 
 

@@ -45,7 +45,7 @@ def estimated_path(
     kept = cache_dir() / "odometry" / f"{digest.hexdigest()[:32]}.npy"
     try:
         rows = np.load(kept, allow_pickle=False).reshape(len(times_s), 17)
-    except (OSError, ValueError, EOFError):
+    except OSError, ValueError, EOFError:
         path, loose = odometry.lidar_odometry(times_s, load)
         rows = np.column_stack([path.world_from_body.reshape(-1, 16), np.isin(np.arange(len(times_s)), loose)])
         with suppress(OSError), atomic_file(kept) as draft, draft.open("wb") as file:

@@ -2,22 +2,19 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Generic
 
 import numpy as np
-
-from drivesim.logs.log import Data
 
 _GAP = 1.7  # in usual steps: drivers' stamps jitter by less
 
 
 @dataclass(frozen=True, eq=False)
-class Stream(Generic[Data]):
+class Stream[Data]:
     stamps_ns: np.ndarray  # int64, rising
     loads: list[Callable[[], Data]]
 
     @classmethod
-    def of(cls, captures: Iterable[tuple[int, Callable[[], Data]]]) -> "Stream[Data]":
+    def of(cls, captures: Iterable[tuple[int, Callable[[], Data]]]) -> Stream[Data]:
         """From any order. Of several with one stamp, the first counts."""
         listed = list(captures)
         stamps_ns, first = np.unique(np.array([stamp_ns for stamp_ns, _ in listed], np.int64), return_index=True)

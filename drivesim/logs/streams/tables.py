@@ -33,7 +33,7 @@ def mount_keys(ego_from_sensor: np.ndarray, optical: bool) -> dict[str, Any]:
 def _rigid(given: Any) -> np.ndarray:
     try:
         matrix = np.array(given, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         matrix = np.zeros(0)
     if matrix.shape not in ((3, 4), (4, 4)) or not np.allclose(matrix[3:], (0, 0, 0, 1)):
         raise ValueError("has an ego_from_sensor that is not the rows of a 3 x 4 or 4 x 4 pose")

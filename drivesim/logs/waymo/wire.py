@@ -58,10 +58,10 @@ class Message:
     def text(self, number: int) -> str:
         return self._data[slice(*self.span(number))].decode(errors="replace")
 
-    def child(self, number: int) -> "Message":
+    def child(self, number: int) -> Message:
         return Message(self._data, *self.span(number))
 
-    def children(self, number: int, most: int, what: str) -> list["Message"]:
+    def children(self, number: int, most: int, what: str) -> list[Message]:
         limited(len(self._fields.get(number, ())), most, what)
         return [Message(self._data, *span) for span in self._spans(number, _BYTES)]
 

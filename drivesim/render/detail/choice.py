@@ -35,7 +35,7 @@ class Sight(NamedTuple):
     flat: float  # 1 if, as on a plane, pixels get finer toward the edge
 
     @classmethod
-    def of(cls, camera: Camera, logged: Sequence[Camera]) -> "Sight":
+    def of(cls, camera: Camera, logged: Sequence[Camera]) -> Sight:
         focal_px, (left, top, right, bottom) = max(camera.fx_px, camera.fy_px), camera.field
         corner_rad = math.atan(math.hypot(max(-left, right), max(-top, bottom)))
         half_rad = camera.fisheye.field_rad / 2 if camera.fisheye else corner_rad

@@ -37,7 +37,7 @@ class Optics(NamedTuple):
     blur: Blur
 
     @classmethod
-    def of(cls, row: Values) -> "Optics":
+    def of(cls, row: Values) -> Optics:
         return cls(row[:5], row[5], row[6:10], row[10:12], row[12:24], row[24], row[25:29], Blur(*row[29:SETTINGS]))
 
 

@@ -18,7 +18,7 @@ class Legend(NamedTuple):
     classes: np.ndarray
 
     @classmethod
-    def of(cls, scene: Scene, state: WorldState) -> "Legend":
+    def of(cls, scene: Scene, state: WorldState) -> Legend:
         numbers = scene.instances
         instances = [NO_INSTANCE, NO_INSTANCE, *(numbers[track.name] for track in state.actors), NO_INSTANCE]
         classes = [GROUND, STATIC, *(class_of(track.label) for track in state.actors), EMPTY]

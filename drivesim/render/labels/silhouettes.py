@@ -42,7 +42,7 @@ def specks(whole: np.ndarray) -> np.ndarray:
     import cv2
 
     found, part = np.zeros_like(whole), window(whole)
-    pieces = cv2.connectedComponents(whole[part].astype(np.uint8))[1]
+    pieces: np.ndarray = cv2.connectedComponents(whole[part].astype(np.uint8))[1]
     areas = np.bincount(pieces[whole[part]])
     found[part] = whole[part] & (areas < _SPECK * areas.max())[pieces]
     return found

@@ -22,7 +22,7 @@ class View(NamedTuple):
     rates: np.ndarray | None  # of those poses, per second; None for a global shutter
 
     @classmethod
-    def of(cls, state: WorldState, camera: Camera, time_s: float) -> "View":
+    def of(cls, state: WorldState, camera: Camera, time_s: float) -> View:
         paths = [track.path for track in state.actors]
         poses = part_poses(state.ego.at(time_s) @ camera.ego_from_sensor, [path.at(time_s) for path in paths])
         rates = part_rates(camera, state.ego, paths, time_s)

@@ -5,8 +5,9 @@ that were expected to be about as large, and Zstandard fits an entropy code to e
 arithmetic, so that every computer decodes the same numbers.
 """
 
+from compression import zstd
+
 import numpy as np
-import zstandard
 from numba import int64, uint64
 from numba.cpython.unsafe.numbers import leading_zeros
 
@@ -20,9 +21,12 @@ _CLASSES = 12  # of expected misses, an octave apart
 _STREAMS = 2 * _CLASSES + 1  # for columns with a memory, for those without, and the further bytes of large misses
 _MOST_BYTES = 7  # of one miss
 # Almost without a search for repeats, which finds only chance ones in noise; and with one, for long runs of zeros.
-_ZSTD = zstandard.ZstdCompressionParameters(
-    strategy=zstandard.STRATEGY_FAST, window_log=17, hash_log=6, min_match=7, write_content_size=False
-)
+_ZSTD: dict[int, int] = {
+    zstd.CompressionParameter.strategy: zstd.Strategy.fast,
+    zstd.CompressionParameter.window_log: 17,
+    zstd.CompressionParameter.hash_log: 6,
+    zstd.CompressionParameter.min_match: 7,
+}
 
 
 def fixed_point(values: np.ndarray) -> np.ndarray | None:
@@ -54,11 +58,11 @@ class Encoder:
         self.put(values.astype(np.int64) << POINT, 0, 2)
 
     def finish(self) -> bytes:
-        compressor = zstandard.ZstdCompressor(compression_params=_ZSTD).compressobj()
+        compressor = zstd.ZstdCompressor(options=_ZSTD)
         pieces = [compressor.compress((self._cursors - self._starts).astype("<u4").tobytes())]
         for start, end in zip(self._starts, self._cursors, strict=True):
             pieces += (
-                compressor.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK),
+                compressor.flush(compressor.FLUSH_BLOCK),
                 compressor.compress(self._streams[start:end].data),
             )
         return b"".join([*pieces, compressor.flush()])
@@ -69,12 +73,13 @@ class Decoder:
 
     def __init__(self, content: bytes | memoryview, numbers: int) -> None:
         try:
-            reader = zstandard.ZstdDecompressor(max_window_size=1 << 20).stream_reader(content)
-            self._ends = np.frombuffer(reader.read(4 * _STREAMS), "<u4", _STREAMS).cumsum(dtype=np.int64)
+            unpack = zstd.ZstdDecompressor(options={zstd.DecompressionParameter.window_log_max: 20}).decompress
+            self._ends = np.frombuffer(unpack(content, 4 * _STREAMS), "<u4", _STREAMS).cumsum(dtype=np.int64)
             if self._ends[-1] > _MOST_BYTES * numbers:
                 raise ValueError("it has more bytes than its numbers need")
-            self._streams = np.frombuffer(reader.read(self._ends[-1]), np.uint8, self._ends[-1])
-        except zstandard.ZstdError as error:
+            size = int(self._ends[-1])
+            self._streams = np.frombuffer(unpack(b"", size) if size else b"", np.uint8, size)
+        except (zstd.ZstdError, EOFError) as error:
             raise ValueError(str(error)) from None
         self._cursors = np.append(0, self._ends[:-1])
 

@@ -26,7 +26,7 @@ class Look:
     clearance_m: float = 0.0  # from the ground up to the floor of the box; annotated boxes float or sink a little
     pace_m_s: float = 0.0  # that its gait belongs to, if it has one
 
-    def shadowed(self) -> "Look":
+    def shadowed(self) -> Look:
         visual, film = self.node.visual, contact_shadow(self.label, self.size_m, self.clearance_m)
         film[:, SEEN_FROM] = (0, 0, -SEEN_ALL_ROUND)
         return replace(self, node=Node(visual.with_rows(np.concatenate([visual.rows(), film])), self.node.lidar))

@@ -4,6 +4,7 @@ import gzip
 import io
 import struct
 import zlib
+from compression import zstd
 
 import numpy as np
 from scipy.special import expit
@@ -77,13 +78,11 @@ def _half_turned(rows: np.ndarray) -> np.ndarray:
 
 
 def _unzstd(data: bytes, streams: int, size: int) -> bytes:
-    import zstandard
-
     (table_at,) = struct.unpack_from("<I", data, _HEADER.size)
-    reader = zstandard.ZstdDecompressor().stream_reader(data[table_at + 16 * streams :], read_across_frames=True)
     try:
-        return io.BufferedReader(reader).read(size)
-    except zstandard.ZstdError as error:
+        with zstd.open(io.BytesIO(data[table_at + 16 * streams :])) as file:
+            return file.read(size)
+    except (zstd.ZstdError, EOFError) as error:
         raise ValueError(f"it is damaged ({error})") from None
 
 

@@ -4,13 +4,11 @@ import os
 import threading
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future
-from typing import Any, Generic, TypeVar
+from typing import Any
 from weakref import WeakValueDictionary
 
-Value = TypeVar("Value")
 
-
-class Cache(Generic[Value]):
+class Cache[Value]:
     """A value also stays for as long as someone else holds its future. A copy in another process starts empty."""
 
     def __init__(self, size: int) -> None:
@@ -32,7 +30,7 @@ class Cache(Generic[Value]):
         return future
 
 
-def _fulfil(future: Future[Value], make: Callable[[], Value]) -> None:
+def _fulfil[Value](future: Future[Value], make: Callable[[], Value]) -> None:
     try:
         future.set_result(make())
     except Exception as error:  # for whoever needs the value, if anyone ever does

@@ -88,7 +88,7 @@ class Shelf:
     def ask(self, stretch: int) -> Future[Scene]:
         return self.loaded.ask(stretch, partial(self._load, stretch))
 
-    def shown_as(self, change: Callable[[Scene], Scene]) -> "Shelf":
+    def shown_as(self, change: Callable[[Scene], Scene]) -> Shelf:
         """A shelf that draws each stretch changed. It still saves them as they are."""
         other = copy(self)
         other.loaded, other._wholes, other._change = Cache(_KEPT_STRETCHES), Cache(_KEPT_WHOLES), change

@@ -52,7 +52,7 @@ class Record(BaseModel):
     steps: list[Step]
 
     @classmethod
-    def read(cls, path: Path) -> "Record":
+    def read(cls, path: Path) -> Record:
         if not path.is_file() or path.stat().st_size > _MAX_BYTES:
             raise InputError(f"{path}: is not an episode's record, which is a file of up to {_MAX_BYTES:,} bytes")
         try:

@@ -44,7 +44,7 @@ class ScenarioFile:
             with self._blaming(f"insert.{name}"):
                 self._wardrobe.load(insert)
 
-    def rewritten(self, tables: Mapping[str, Any]) -> "ScenarioFile":
+    def rewritten(self, tables: Mapping[str, Any]) -> ScenarioFile:
         """With other edits. The base, the weathers and the looks stay, so that no file is read again."""
         other = copy(self)
         other._table = self._checked(tables)

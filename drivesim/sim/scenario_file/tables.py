@@ -79,7 +79,7 @@ class InsertTable(Table):
     ] = None
 
     @model_validator(mode="after")
-    def _consistent(self) -> "InsertTable":
+    def _consistent(self) -> InsertTable:
         given = self.model_fields_set
         if not given & {"along_m", "waypoints"}:
             raise ValueError("needs along_m or waypoints, to say where it is")
@@ -115,7 +115,7 @@ class ScenarioTable(Table):
     behaviours: dict[str, _Behaviour] = {}  # noqa: RUF012
 
     @model_validator(mode="after")
-    def _limited(self) -> "ScenarioTable":
+    def _limited(self) -> ScenarioTable:
         if not self.model_fields_set:
             raise ValueError("is empty; the drive as it was logged needs no scenario")
         if (count := len(self.clone) + len(self.insert)) > MAX_ACTORS:

@@ -31,7 +31,7 @@ class Tour:
     bounds_m: tuple[float, ...] | None = None  # the size of a box about the origin, outside which nothing counts
 
     @classmethod
-    def along(cls, scene: Scene, state: WorldState) -> "Tour":
+    def along(cls, scene: Scene, state: WorldState) -> Tour:
         """The logged path, since the scene is right only as seen from there."""
         recording, rig = scene.recording, scene.rig
         poses = recording.ego.at(np.array(list(recording.frames.values())))
@@ -45,7 +45,7 @@ class Tour:
         return cls(scene, state.time_s, state.actors, stops, tuple(cameras), mounts_m[mounts_m[:, 2].argmax()])
 
     @classmethod
-    def around(cls, scene: Scene, look: Look, time_s: float) -> "Tour":
+    def around(cls, scene: Scene, look: Look, time_s: float) -> Tour:
         """One actor, alone at the origin, from beside it and from above."""
         nothing = Node(*(part.take(np.zeros(0, np.intp)) for part in (look.node.visual, look.node.lidar)))
         track = Track("actor", look.label, look.size_m, Trajectory.still(np.eye(4)))

@@ -1,6 +1,6 @@
 """What snapping does to a scene: its size by part, its held-out scores, and the time from a fresh process to a frame.
 
-python benchmarks/compression.py LOG [--steps N | --minutes M | --scene SCENE] [--keep SCENE] [--starts N]
+python benchmarks/scene_size.py LOG [--steps N | --minutes M | --scene SCENE] [--keep SCENE] [--starts N]
 
 The log is reconstructed with every fourth frame held out, unless `--scene` gives one that is not yet snapped.
 """
