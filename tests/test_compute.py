@@ -14,8 +14,9 @@ from hypothesis import strategies as st
 
 from drivesim.compute import buffers, instructions, simd, threads
 from drivesim.compute.buffers import scratch
-from drivesim.compute.formula import Term, detach, dot, lanewise, pull_back, sigmoid
+from drivesim.compute.formula import Term, add_planes, detach, dot, lanewise, pull_back, sigmoid
 from drivesim.compute.records import record_reader, record_writer
+from drivesim.compute.sums import halved, totals, zero_sums
 from drivesim.compute.threads import parallel_for, parallel_map, spans
 
 NUMPY = SimpleNamespace(**vars(np), detach=detach, sigmoid=sigmoid)
@@ -152,10 +153,17 @@ def test_records_become_planes_and_back_without_touching_their_neighbours():
 
 @pytest.mark.parametrize("count", [1, 9, 16])
 def test_totals_sums_each_plane(count):
-    read, write, totals = simd.plane_reader(count), simd.write_planes, simd.totals
-    planes, sums = np.random.default_rng(0).integers(-99, 99, (count, 16)).astype(np.float32), np.empty(16, np.int32)
-    numba.njit(lambda source, target: write(target, 0, 0, totals(read(source, 0, 16))))(planes, sums)
-    assert sums.tolist() == [*planes.sum(1), *[0] * (16 - count)]
+    read, write, zeros = simd.plane_reader(count), simd.write_planes, zero_sums(count)
+
+    @numba.njit
+    def run(source, target):
+        planes = read(source, 0, 16)
+        write(target, 0, 0, totals(halved(planes)))
+        write(target, 16, 0, totals(halved(add_planes(add_planes(zeros(), planes), planes))))
+
+    planes, sums = np.random.default_rng(0).integers(-99, 99, (count, 16)).astype(np.float32), np.empty((2, 16), "i4")
+    run(planes, sums)
+    assert np.array_equal(sums, np.outer([1, 2], np.pad(planes.sum(1), (0, 16 - count))))
 
 
 @pytest.fixture

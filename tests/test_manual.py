@@ -154,10 +154,11 @@ class Shell:
         self.addresses[f"tcp://127.0.0.1:{arguments[arguments.index('--port') + 1]}"] = address
 
     def devkit(self, code):
-        if find_spec("nuscenes"):
-            subprocess.run([sys.executable, "-c", code], check=True, env=os.environ | {"MPLBACKEND": "Agg"})
+        """It needs an older NumPy, and so an environment of its own."""
+        if python := os.environ.get("DRIVESIM_NUSCENES_PYTHON"):
+            subprocess.run([python, "-c", code], check=True, env=os.environ | {"MPLBACKEND": "Agg"})
         else:
-            self.left_out.append("install nuscenes-devkit to run its example")
+            self.left_out.append("set DRIVESIM_NUSCENES_PYTHON to run the devkit's example")
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)])

@@ -1,7 +1,7 @@
 import json
+import os
 import shutil
 import subprocess
-import sys
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -170,10 +170,10 @@ def test_real_scenes_agree_with_the_devkit(shared, devkit, name):
 
 @pytest.fixture(scope="module")
 def devkit(shared, tmp_path_factory):
-    pytest.importorskip("nuscenes", reason="install nuscenes-devkit, as .ci/run does")
+    if not (python := os.environ.get("DRIVESIM_NUSCENES_PYTHON")):
+        pytest.skip("set DRIVESIM_NUSCENES_PYTHON to a Python that has nuscenes-devkit 1.2")
     out = tmp_path_factory.mktemp("devkit") / "out"
     subprocess.run(
-        [sys.executable, "-I", Path(__file__).with_name("nuscenes_witness.py"), shared / "logs/nuscenes", out],
-        check=True,
+        [python, "-I", Path(__file__).with_name("nuscenes_witness.py"), shared / "logs/nuscenes", out], check=True
     )
     return json.loads(out.read_text())

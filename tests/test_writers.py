@@ -1,6 +1,6 @@
 import json
+import os
 import subprocess
-import sys
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -90,13 +90,12 @@ def test_a_coco_mask_may_fill_the_image(tmp_path):
 @pytest.fixture(scope="module")
 def judged(tmp_path_factory):
     """By the devkit: clear, in bad weather, with cameras alone and with the LiDAR alone."""
-    pytest.importorskip("nuscenes", reason="install nuscenes-devkit, as .ci/run does")
+    if not (python := os.environ.get("DRIVESIM_NUSCENES_PYTHON")):
+        pytest.skip("set DRIVESIM_NUSCENES_PYTHON to a Python that has nuscenes-devkit 1.2")
     folder = tmp_path_factory.mktemp("nuscenes")
     cases = (clear, RIG), (bad_weather, RIG), (clear, RIG.select(["front"])), (clear, RIG.select(["lidar"]))
     roots = [write("nuscenes", folder / str(k), make=make, rig=rig) for k, (make, rig) in enumerate(cases)]
-    subprocess.run(
-        [sys.executable, "-I", Path(__file__).with_name("nuscenes_judge.py"), folder / "out", *roots], check=True
-    )
+    subprocess.run([python, "-I", Path(__file__).with_name("nuscenes_judge.py"), folder / "out", *roots], check=True)
     return json.loads((folder / "out").read_text())
 
 

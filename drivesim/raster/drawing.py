@@ -89,6 +89,7 @@ class Drawing:
             groups = end
         self._rows, self._visible = scratch((groups * LANES, ROW)), scratch((groups,), np.uint16)
         self._list_splats(scratch((groups, 4, LANES), np.int32), scratch((groups, LANES)))
+        self._blend_tiles = tile_blender(blender)  # here, or each thread might build its own
         on_all_threads(self._blend)
 
     def _list_splats(self, bounds: np.ndarray, depths_m: np.ndarray) -> None:
@@ -116,8 +117,8 @@ class Drawing:
 
     def _blend(self, turn: np.ndarray) -> None:
         sorting = self._entries, self._order, scratch((2, self._longest_list), np.uint64)
-        blend_tiles, spare = tile_blender(self._blender), workspace(self._blender)
-        blend_tiles(turn, self._lists, sorting, self._rows, self._rays, *spare, self.image, self.alpha)
+        spare = workspace(self._blender)
+        self._blend_tiles(turn, self._lists, sorting, self._rows, self._rays, *spare, self.image, self.alpha)
 
     def front(self, channel: int) -> Front:
         splats, values = np.empty(self.alpha.shape, np.int32), np.empty(self.alpha.shape, np.float32)
