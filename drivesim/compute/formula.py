@@ -88,7 +88,6 @@ def _arctan2(y: Value, x: Value) -> Value:
 
 _COMPOSED: dict[Any, Callable[..., Value]] = {
     np.arctan2: _arctan2,
-    np.ceil: lambda x: -np.floor(-x),
     np.clip: lambda x, low, high: np.minimum(np.maximum(x, low), high),
     np.cos: lambda x: _sin(x + np.pi / 2),
     np.sin: _sin,

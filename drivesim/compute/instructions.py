@@ -48,6 +48,12 @@ def _exp2(builder: Any, x: Any) -> Any:
     return builder.bitcast(builder.add(builder.bitcast(power, _INTS), exponent), SLICE)
 
 
+def _ldexp(builder: Any, x: Any, whole: Any) -> Any:
+    """For an x that is not 0, and results that a float can hold."""
+    exponent = builder.shl(builder.fptosi(whole, _INTS), _INTS(_MANTISSA_BITS))
+    return builder.bitcast(builder.add(builder.bitcast(x, _INTS), exponent), SLICE)
+
+
 def _log2(builder: Any, x: Any) -> Any:
     """For positive x, by the series of artanh on a mantissa between sqrt(1/2) and sqrt(2)."""
     bits = builder.bitcast(x, _INTS)
@@ -83,7 +89,9 @@ EMITTERS: dict[Any, Callable[..., Any]] = CONDITIONS | {
     np.absolute: _intrinsic("fabs"),
     np.sqrt: _intrinsic("sqrt"),
     np.floor: _intrinsic("floor"),
+    np.ceil: _intrinsic("ceil"),
     np.exp2: _exp2,
+    np.ldexp: _ldexp,
     np.log2: _log2,
     # As on x86, a NaN on the left gives the right operand.
     np.minimum: lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b),

@@ -41,7 +41,7 @@ def tile_blender(blender: Blender) -> Callable[..., None]:
         words = [0.0] * 3
         for y, (first, last) in enumerate(blender.reach(rows, tile_x_px, tile_y_px)):
             start, stop = np.clip(first, 0.0, TILE_BLOCKS), np.clip(last + 1, 0.0, TILE_BLOCKS)
-            words[y // 3] += np.maximum(np.exp2(stop) - np.exp2(start), 0.0) * 256.0 ** (y % 3)
+            words[y // 3] += np.maximum(np.ldexp(256.0 ** (y % 3), stop) - np.ldexp(256.0 ** (y % 3), start), 0.0)
         return words
 
     reached, meet, blend = (lanewise(formula, blender.name) for formula in (block_bits, blender.meet, blender.blend))

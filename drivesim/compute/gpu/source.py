@@ -32,7 +32,9 @@ EXPRESSIONS: dict[Any, str] = {operation: f"{{0}} {sign} {{1}}" for operation, s
     np.absolute: "tl.abs({0})",
     np.sqrt: "tl.sqrt({0})",
     np.floor: "tl.floor({0})",
+    np.ceil: "tl.ceil({0})",
     np.exp2: "tl.exp2({0})",
+    np.ldexp: "{0} * tl.exp2({1})",
     np.log2: "tl.log2({0})",
     # Not tl.minimum, which treats a NaN otherwise than the CPU's kernels do.
     np.minimum: "tl.where({0} < {1}, {0}, {1})",
