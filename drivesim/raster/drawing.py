@@ -38,7 +38,7 @@ class Layer(NamedTuple):
 
 class LayerGradient(NamedTuple):
     touched: np.ndarray  # for each group of 16 Gaussians, a bit for each one that has a gradient
-    by_settings: np.ndarray
+    by_settings: Any  # of those that are learned
 
 
 class Front(NamedTuple):

@@ -212,6 +212,7 @@ def rasterize(
         raise InputError(f"width and height must be whole numbers, not {width} and {height}")
     if not (0 <= near_plane <= far_plane and eps2d >= 0 and radius_clip >= 0):
         raise InputError("near_plane, eps2d and radius_clip must be at least 0, and far_plane at least near_plane")
+    viewmats, Ks = viewmats.cpu(), Ks.cpu()  # or a GPU would be waited for at each look at them
     if not (viewmats.isfinite().all() and Ks.isfinite().all()):
         raise InputError("viewmats and Ks must be finite")
     if sh_degree is not None and not viewmats.detach().double().det().all():

@@ -2,11 +2,12 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from drivesim.compute import gpu
-from drivesim.compute.gpu.array import DeviceArray, upload
+from drivesim.compute.gpu.array import DeviceArray
 from drivesim.raster.blender import Blender
 from drivesim.raster.drawing import Layer
 from drivesim.raster.gpu.drawing import DeviceDrawing
@@ -15,7 +16,7 @@ from drivesim.raster.projection import Projector
 
 
 class DeviceSplatting(torch.autograd.Function):
-    """One camera."""
+    """One camera, whose `pose` is on the host."""
 
     @staticmethod
     def forward(
@@ -27,10 +28,10 @@ class DeviceSplatting(torch.autograd.Function):
         pose: Tensor,
         *tables: Tensor,
     ) -> tuple[Tensor, Tensor]:
-        settings: Any = DeviceArray(torch.cat([pose, upload([*camera, float(min_radius_px)], pose.device)]))
+        settings = np.array([*pose.tolist(), *camera, min_radius_px], np.float32)
         layer = Layer(tuple(DeviceArray(table.detach()) for table in tables), len(tables[0]), settings)
         like = torch.empty(camera.height_px, camera.width_px, device="meta")
-        with gpu.using(pose.device):
+        with gpu.using(tables[0].device):
             ctx.drawing = drawing = DeviceDrawing(projector, blender, [layer], None, None, like)
         # Copies, which callers may change in place.
         results = drawing.image.transpose(1, 2, 0).copy().tensor, drawing.alpha.copy().tensor
@@ -43,4 +44,5 @@ class DeviceSplatting(torch.autograd.Function):
         gradients = [torch.empty_like(table) for table in ctx.saved_tensors]
         pulls = DeviceArray(by_image.permute(2, 0, 1)), DeviceArray(by_alpha)
         [layer] = ctx.drawing.backward(*pulls, [tuple(map(DeviceArray, gradients))])
-        return None, None, None, None, layer.by_settings.tensor, *gradients
+        by_pose = layer.by_settings.tensor.cpu() if ctx.needs_input_grad[4] else None
+        return None, None, None, None, by_pose, *gradients

@@ -36,15 +36,11 @@ class DeviceDrawing:
         count = sum(self._groups) * LANES
         boxes, packed = new_boxes(count), [empty((count, width)) for width in self._compositor.widths]
         if count:
-            self._settings, picks = (
-                gpu.placed(np.stack([layer.settings for layer in layers])),
-                [a.chosen for a in layers],
-            )
+            self._settings = gpu.placed(np.stack([layer.settings for layer in layers]))
+            picks = [layer.chosen for layer in layers]
             chosen = np.concatenate(picks) if any(map(len, picks)) else gpu.resident(_NO_CHOICE)
-            starts = [
-                end - len(own) if len(own) else -1
-                for own, end in zip(picks, np.cumsum([*map(len, picks)]), strict=True)
-            ]
+            counts = np.array([*map(len, picks)])
+            starts = np.where(counts > 0, counts.cumsum() - counts, -1)
             own = Parts(self._groups, (self._sizes, starts), self._tables)
             _projection(projector, self._compositor)(own, self._settings, chosen, *boxes, *packed)
         lists = listed(boxes, alpha.shape, self._compositor.tile_px)
