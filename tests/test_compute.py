@@ -20,6 +20,7 @@ from drivesim.compute.sums import halved, totals, zero_sums
 from drivesim.compute.threads import parallel_for, parallel_map, spans
 
 NUMPY = SimpleNamespace(**vars(np), detach=detach, sigmoid=sigmoid)
+NUMPY.ldexp = lambda x, whole: np.ldexp(x, whole if isinstance(whole, Term) else whole.astype(int))
 # Each takes the library to compute with.
 FORMULAS = {
     "add": lambda m, a, b: a + b,
@@ -33,6 +34,7 @@ FORMULAS = {
     "ceil": lambda m, a, b: m.ceil(a) * b,
     "exp2": lambda m, a, b: m.exp2(a * 20),
     "exp": lambda m, a, b: m.exp(a * 5),
+    "ldexp": lambda m, a, b: m.ldexp(a, m.floor(b)),
     "log2": lambda m, a, b: m.log2(abs(a)),
     "square": lambda m, a, b: a**2,
     "power": lambda m, a, b: abs(a) ** 2.2,

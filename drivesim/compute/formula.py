@@ -107,6 +107,7 @@ _DERIVATIVES: dict[Any, Callable[..., Values]] = {
     np.absolute: lambda g, out, a: (np.where(a < 0, -g, g),),
     np.sqrt: lambda g, out, a: (0.5 * g / out,),
     np.exp2: lambda g, out, a: (g * out * LN_2,),
+    np.ldexp: lambda g, out, a, whole: (g * out / a, None),
     np.log2: lambda g, out, a: (g / (a * LN_2),),
     np.minimum: lambda g, out, a, b: (np.where(a < b, g, 0.0), np.where(a < b, 0.0, g)),
     np.maximum: lambda g, out, a, b: (np.where(a > b, g, 0.0), np.where(a > b, 0.0, g)),
