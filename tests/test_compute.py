@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 
 from drivesim.compute import buffers, instructions, simd, threads
 from drivesim.compute.buffers import scratch
-from drivesim.compute.formula import Term, add_planes, detach, dot, lanewise, pull_back, sigmoid
+from drivesim.compute.formula import Term, detach, dot, pull_back, sigmoid
+from drivesim.compute.lanewise import add_planes, lanewise
 from drivesim.compute.records import record_reader, record_writer
 from drivesim.compute.sums import halved, totals, zero_sums
 from drivesim.compute.threads import parallel_for, parallel_map, spans

@@ -26,6 +26,7 @@ from worlds_by_hand import lattice, node
 import drivesim
 from drivesim.compute import gpu, instructions
 from drivesim.compute.gpu import array, choice, launch, source
+from drivesim.compute.gpu.parts import Parts, partwise
 from drivesim.compute.planewise import planewise
 from drivesim.demo.log import demo_log
 from drivesim.evaluate.gpu import agreement, check
@@ -141,6 +142,26 @@ def test_a_resident_array_is_sent_once_and_freed_with_its_original():
     del original
     gc.collect()
     assert key not in gpu._mirrors
+
+
+@partwise
+def _numbered(place, own, items):
+    (offset,), (given, found) = own.numbers, own.arrays
+    found[place.group, place.lane] = given[place.group, place.lane] + offset
+    items[place.item] = place.part
+
+
+@pytest.mark.parametrize("groups", [[1], [0, 3, 0, 0, 17, 8, 1, 0], [9, 1, 1, 1, 2]])
+def test_one_launch_gives_each_part_its_own_arrays(monkeypatch, groups):
+    monkeypatch.setattr(launch, "_INTERPRETED_BLOCK", 128)  # as on a GPU, where a part takes several programs
+    rng = np.random.default_rng(0)
+    given, offsets = [rng.random((count, 16), np.float32) for count in groups], rng.integers(99, size=len(groups))
+    with gpu.using(DEVICE):
+        found, items = [gpu.zeros((count, 16)) for count in groups], gpu.zeros((16 * sum(groups),))
+        _numbered(Parts(groups, [offsets], ([*map(gpu.placed, given)], found)), items)
+    for before, offset, after in zip(given, offsets, found, strict=True):
+        np.testing.assert_allclose(np.asarray(after), before + offset, rtol=1e-6)
+    assert np.array_equal(np.asarray(items), np.repeat(np.arange(len(groups)), 16 * np.array(groups)))
 
 
 @pytest.mark.parametrize("size", [(9, 14), (8, 15)])

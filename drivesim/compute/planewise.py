@@ -9,8 +9,9 @@ import numpy as np
 
 from drivesim.compute import gpu
 from drivesim.compute.buffers import scratch
-from drivesim.compute.formula import Term, Value, Values, add_planes, constants, lanewise
+from drivesim.compute.formula import Term, Value, Values
 from drivesim.compute.jit import kernel
+from drivesim.compute.lanewise import add_planes, constants, lanewise
 from drivesim.compute.simd import LANES, joined, plane_reader, scalar_reader, write_planes
 from drivesim.compute.threads import parallel_for
 

@@ -8,8 +8,9 @@ from numba import int64, uint64
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from drivesim.compute.buffers import scratch
-from drivesim.compute.formula import Value, Values, constants, lanewise
+from drivesim.compute.formula import Value, Values
 from drivesim.compute.jit import kernel
+from drivesim.compute.lanewise import constants, lanewise
 from drivesim.compute.records import record_reader
 from drivesim.compute.simd import LANES, SLICE, plane_reader, prefetch, scalar_reader, write_planes
 from drivesim.raster.blender import Blender

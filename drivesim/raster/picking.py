@@ -7,8 +7,9 @@ import numpy as np
 from numba import int64, uint64
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from drivesim.compute.formula import Value, Values, constants, lanewise
+from drivesim.compute.formula import Value, Values
 from drivesim.compute.jit import kernel
+from drivesim.compute.lanewise import constants, lanewise
 from drivesim.compute.simd import LANES, plane_reader, scalar_reader, write_planes
 from drivesim.raster.blender import Blender
 from drivesim.raster.blocks import BLOCKS, Rays, place, tile_window

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import uint64
 
-from drivesim.compute.formula import Value, Values, add_planes, constants, lanewise, pull_back
+from drivesim.compute.formula import Value, Values, pull_back
 from drivesim.compute.jit import kernel
+from drivesim.compute.lanewise import add_planes, constants, lanewise
 from drivesim.compute.records import record_reader, record_writer
 from drivesim.compute.simd import LANES, Builtin, scalar_reader, write_planes
 from drivesim.compute.sums import halved, totals

@@ -8,8 +8,8 @@ import numpy as np
 from numba import uint32, uint64
 from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
-from drivesim.compute.formula import add_planes, constants
 from drivesim.compute.jit import inline, kernel
+from drivesim.compute.lanewise import add_planes, constants
 from drivesim.compute.simd import LANES, plane_reader, take_turn, write_planes
 
 BLOCK_PX = 4

@@ -7,8 +7,8 @@ import numpy as np
 from numba import int64, uint64
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from drivesim.compute.formula import lanewise
 from drivesim.compute.jit import kernel
+from drivesim.compute.lanewise import lanewise
 from drivesim.compute.simd import LANES, plane_reader, prefetch, scalar_reader, write_planes
 from drivesim.compute.sums import halved, totals, zero_sums
 from drivesim.raster.blender import Blender

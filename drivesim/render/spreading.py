@@ -4,8 +4,9 @@ import cv2
 import numpy as np
 
 from drivesim.compute.buffers import scratch
-from drivesim.compute.formula import Value, Values, lanewise
+from drivesim.compute.formula import Value, Values
 from drivesim.compute.jit import inline, kernel
+from drivesim.compute.lanewise import lanewise
 from drivesim.compute.simd import LANES, plane_reader, write_planes
 from drivesim.compute.threads import parallel_for
 

@@ -7,8 +7,9 @@ import numpy as np
 from numba import uint64
 
 from drivesim.compute import gpu
-from drivesim.compute.formula import Value, Values, add_planes, lanewise
+from drivesim.compute.formula import Value, Values
 from drivesim.compute.jit import kernel
+from drivesim.compute.lanewise import add_planes, lanewise
 from drivesim.compute.simd import LANES, plane_reader, write_planes
 from drivesim.compute.threads import parallel_map, spans
 

@@ -10,8 +10,9 @@ import numpy as np
 
 from drivesim.compute import gpu
 from drivesim.compute.buffers import scratch
-from drivesim.compute.formula import Value, Values, add_planes, detach, dot, lanewise, pull_back
+from drivesim.compute.formula import Value, Values, detach, dot, pull_back
 from drivesim.compute.jit import kernel
+from drivesim.compute.lanewise import add_planes, lanewise
 from drivesim.compute.simd import LANES, plane_reader, write_planes
 from drivesim.compute.threads import parallel_for, parallel_map
 from drivesim.render.formulas.camera import develop

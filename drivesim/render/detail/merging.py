@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drivesim.compute.formula import Value, Values, constants, lanewise
+from drivesim.compute.formula import Value, Values
 from drivesim.compute.jit import inline, kernel
+from drivesim.compute.lanewise import constants, lanewise
 from drivesim.compute.simd import LANES, group_reader, plane_reader, write_group, write_planes
 from drivesim.compute.threads import parallel_map, spans
 from drivesim.render.detail import blobs

@@ -10,8 +10,9 @@ import math
 
 import numpy as np
 
-from drivesim.compute.formula import LN_2, Value, Values, detach, dot, lanewise, sigmoid
+from drivesim.compute.formula import LN_2, Value, Values, detach, dot, sigmoid
 from drivesim.compute.jit import kernel
+from drivesim.compute.lanewise import lanewise
 from drivesim.compute.simd import LANES, group_reader, scalar_reader, write_group
 from drivesim.raster.blender import Blender
 from drivesim.raster.blocks import Rays
