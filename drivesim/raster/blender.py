@@ -76,12 +76,11 @@ class Blender:
             sums.append(np.where((state[0] > 0.5) & (weight > 0), values[0], state[-1]))
         return behind, *sums
 
-    def unblend(self, state: Values, row: Values, met: Values, pulls: Values) -> tuple[Values, Values]:
+    def unblend(self, state: Values, row: Values, met: Values, alpha: Value, pulls: Values) -> tuple[Values, Values]:
         """The next state, and the splat's share: the gradient of its log alpha, and its weight.
 
         Also front to back: what lies behind a splat is the pixel's final value less what has been passed.
         """
-        alpha = self.alpha(met[0])
         weight, behind = self.step(state[0], alpha)
         own = dot(pulls, self._values(row, met)) * weight
         rest = state[1] - own

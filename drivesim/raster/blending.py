@@ -19,7 +19,7 @@ from drivesim.raster.tiles import ROW, TILE_BLOCKS, Lists, next_tile, sort_list
 
 _BATCH = 48  # rows are copied a batch at a time, while the next batch is fetched
 # With narrower vectors, one long loop fills the processor with instructions that wait for each other.
-_ONE_PASS = SLICE.count == LANES
+WIDE = SLICE.count == LANES
 _read_plane, _read_row, _read_rows = plane_reader(1), scalar_reader(ROW), record_reader(ROW)
 _opacity = lanewise(lambda planes: (1 - abs(planes[0]),), "opacity")
 
@@ -96,7 +96,7 @@ def tile_blender(blender: Blender) -> Callable[..., None]:
                         block = int64(trailing_zeros(todo))
                         todo &= todo - uint64(1)
                         found = meet(row, read_ray(rays, (tile * BLOCKS + block) * rays_size, LANES))
-                        if _ONE_PASS:
+                        if WIDE:
                             at = block * state_size
                             write_planes(state, at, LANES, blend(read_state(state, at, LANES), row, found))
                         else:

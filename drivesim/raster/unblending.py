@@ -12,7 +12,7 @@ from drivesim.compute.lanewise import lanewise
 from drivesim.compute.simd import LANES, plane_reader, prefetch, scalar_reader, write_planes
 from drivesim.compute.sums import halved, totals, zero_sums
 from drivesim.raster.blender import Blender
-from drivesim.raster.blending import pair_size
+from drivesim.raster.blending import WIDE, pair_size
 from drivesim.raster.blocks import BLOCKS, Rays, tile_up, tile_window
 from drivesim.raster.tiles import ROW, TILE_PX, Lists, next_tile
 
@@ -50,10 +50,11 @@ def _begin_unblending(
 
 @cache
 def unblender(blender: Blender) -> Callable[..., None]:
-    meet, unblend, gain = (lanewise(formula, blender.name) for formula in (blender.meet, blender.unblend, blender.gain))
+    formulas = blender.meet, blender.alpha, blender.unblend, blender.gain
+    meet, alpha, unblend, gain = (lanewise(formula, blender.name) for formula in formulas)
     read_pulls, read_ray, read_met = map(plane_reader, (blender.channels, blender.ray_planes, blender.met_planes))
     rays_size, state_size = blender.ray_planes * LANES, (2 + blender.channels) * LANES
-    met_size, halves_size = pair_size(blender), 8 * LANES
+    met_size, halves_size = LANES if WIDE else pair_size(blender), 8 * LANES
     zeros, read_halves = zero_sums(blender.sums), plane_reader(min(blender.sums, 8))
 
     def unblend_tiles(
@@ -96,15 +97,19 @@ def unblender(blender: Blender) -> Callable[..., None]:
                     todo, row = drawn[ranks[k]], _read_row(batch, int64(k) * ROW)
                     while todo:
                         block = int64(trailing_zeros(todo))
-                        ray = read_ray(rays, (tile * BLOCKS + block) * rays_size, LANES)
-                        write_planes(met, listed * met_size, LANES, meet(row, ray))
-                        pairs[uint64(listed)] = int64(k) * BLOCKS + block
+                        hit = meet(row, read_ray(rays, (tile * BLOCKS + block) * rays_size, LANES))
+                        if WIDE:
+                            write_planes(met, listed * met_size, LANES, (alpha(hit[0]),))
+                        else:
+                            write_planes(met, listed * met_size, LANES, hit)
+                            pairs[uint64(listed)] = int64(k) * BLOCKS + block
                         todo, listed = todo & todo - uint64(1), listed + 1
-                for j in range(listed):
+                for j in range(0 if WIDE else listed):
                     pair = int64(pairs[uint64(j)])
                     at, row = pair % BLOCKS * state_size, _read_row(batch, pair // BLOCKS * ROW)
                     before, pull = _read_two(state, at, LANES), read_pulls(state, at + 2 * LANES, LANES)
-                    passed, share = unblend(before, row, read_met(met, j * met_size, LANES), pull)
+                    hit = read_met(met, j * met_size, LANES)
+                    passed, share = unblend(before, row, hit, alpha(hit[0]), pull)
                     write_planes(state, at, LANES, passed)
                     write_planes(met, j * met_size, LANES, share)
                 at = 0
@@ -115,7 +120,13 @@ def unblender(blender: Blender) -> Callable[..., None]:
                         block = int64(trailing_zeros(todo))
                         ray = read_ray(rays, (tile * BLOCKS + block) * rays_size, LANES)
                         pull = read_pulls(state, block * state_size + 2 * LANES, LANES)
-                        sums = gain(sums, row, ray, pull, _read_two(met, at, LANES))
+                        if WIDE:  # with registers enough, the loop above is part of this one
+                            before, own = _read_two(state, block * state_size, LANES), _read_plane(met, at, 0)
+                            passed, share = unblend(before, row, meet(row, ray), own[0], pull)
+                            write_planes(state, block * state_size, LANES, passed)
+                        else:
+                            share = _read_two(met, at, LANES)
+                        sums = gain(sums, row, ray, pull, share)
                         todo, at = todo & todo - uint64(1), at + met_size
                     write_planes(halves, int64(k) * halves_size, LANES, halved(sums))
                 for k in range(count):

@@ -91,7 +91,8 @@ class AlongRays:
 
         def step_back(state: Values, row: Values, ray: Values) -> tuple[Values, Values]:
             ray, pulls = ray[: blender.ray_planes], ray[blender.ray_planes :]
-            passed, share = blender.unblend(state, row, blender.meet(row, ray), pulls)
+            met = blender.meet(row, ray)
+            passed, share = blender.unblend(state, row, met, blender.alpha(met[0]), pulls)
             return passed, blender.gain((0.0,) * blender.sums, row, ray, pulls, share)
 
         self._blend = folding.Fold("blend", ROW, begin, step, end, is_open)
