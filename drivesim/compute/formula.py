@@ -95,7 +95,7 @@ _DERIVATIVES: dict[Any, Callable[..., Values]] = {
     np.add: lambda g, out, a, b: (g, g),
     np.subtract: lambda g, out, a, b: (g, -g),
     np.multiply: lambda g, out, a, b: (g * b, g * a),
-    np.square: lambda g, out, a: (g * (a + a),),
+    np.square: lambda g, out, a: ((g + g) * a,),
     np.divide: lambda g, out, a, b: (g / b, -(g / b) * out),
     np.negative: lambda g, out, a: (-g,),
     np.absolute: lambda g, out, a: (np.where(a < 0, -g, g),),

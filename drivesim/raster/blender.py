@@ -12,10 +12,11 @@ from drivesim.raster.tiles import ROW
 
 MIN_ALPHA = 1 / 255
 MAX_ALPHA = 0.999
+_ALPHA_ERROR = 5e-6
 
 
 def _alpha(log_alpha: Value) -> Value:
-    """exp2 from -8 to 0, to within 5e-6, as the eighth power of a polynomial. That takes a third less time."""
+    """exp2 from -8 to 0, to within `_ALPHA_ERROR`, as the eighth power of a polynomial. That takes a third less time."""
     root = 1.7618982e-6
     for coefficient in (1.0530483e-4, 3.7472676e-3, 8.6639729e-2, 1.0):
         root = root * log_alpha + coefficient
@@ -86,7 +87,7 @@ class Blender:
         rest = state[1] - own
         by_log_alpha = own * LN_2 - rest * (alpha * LN_2 / (1 - alpha))  # the division need not wait for `rest`
         if self.like_gsplat:
-            by_log_alpha = np.where((weight > 0) & (met[0] < math.log2(MAX_ALPHA)), by_log_alpha, 0.0)
+            by_log_alpha = np.where((weight > 0) & (alpha < MAX_ALPHA - _ALPHA_ERROR), by_log_alpha, 0.0)
         return (behind, rest), (by_log_alpha, weight)
 
     def gain(self, sums: Values, row: Values, ray: Values, pulls: Values, share: Values) -> Values:
