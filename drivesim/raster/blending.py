@@ -18,7 +18,7 @@ from drivesim.raster.blocks import BLOCKS, Rays, blocks_within, tile_window, unt
 from drivesim.raster.tiles import ROW, TILE_BLOCKS, Lists, next_tile, sort_list
 
 _BATCH = 48  # rows are copied a batch at a time, while the next batch is fetched
-# With narrower vectors, one long loop fills the processor with instructions that wait for each other.
+# With narrower vectors, one long loop would fill the processor with instructions that wait for each other.
 WIDE = SLICE.count == LANES
 _read_plane, _read_row, _read_rows = plane_reader(1), scalar_reader(ROW), record_reader(ROW)
 _opacity = lanewise(lambda planes: (1 - abs(planes[0]),), "opacity")
