@@ -16,7 +16,7 @@ _ALPHA_ERROR = 5e-6
 
 
 def _alpha(log_alpha: Value) -> Value:
-    """exp2 from -8 to 0, to within `_ALPHA_ERROR`, as the eighth power of a polynomial. That takes a third less time."""
+    """exp2 from -8 to 0, within `_ALPHA_ERROR`, as the eighth power of a polynomial. That is a third quicker."""
     root = 1.7618982e-6
     for coefficient in (1.0530483e-4, 3.7472676e-3, 8.6639729e-2, 1.0):
         root = root * log_alpha + coefficient
